@@ -4,17 +4,19 @@ import os
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 
 def main():
-    from random_problems import judge
+    from random_problems import in_chunks, judge
 
     seeds, tally = range(*map(int, os.environ.get("ACCURACY_SEEDS", "0,10000").split(","))), Counter()
+    work = partial(judge, store=in_chunks) if os.environ.get("ACCURACY_DASK") else judge
     with ProcessPoolExecutor() as pool:
-        for seed, verdict in zip(seeds, pool.map(judge, seeds, chunksize=50)):
+        for seed, verdict in zip(seeds, pool.map(work, seeds, chunksize=50)):
             fine = verdict in ("right", "refused", "undetermined")
             tally[verdict if fine else "WRONG"] += 1
             if not fine:

@@ -58,6 +58,13 @@ def _stored(x, form):
     return scipy.sparse.csr_array(x) if form == "sparse" else x
 
 
+def in_chunks(x, form):
+    """Rows that are not in memory take the one-pass route."""
+    import dask.array as da
+
+    return da.from_array(x, chunks=(max(len(x) // 3, 1), -1))
+
+
 def _condition(x, root, intercept, rank):
     """Of the weighted columns at length 1."""
     x = x / np.maximum(np.abs(x).max(axis=0), 1e-300)
@@ -65,17 +72,30 @@ def _condition(x, root, intercept, rank):
     return 1 / np.linalg.svd(z / np.maximum(np.linalg.norm(x * root, axis=0), 1e-300), compute_uv=False)[rank - 1]
 
 
-def judge(seed):
-    """ "right", "refused" or "undetermined" (the stored digits leave the rank open), or what went wrong."""
+def _is_shortest_within_noise(model, x, root, intercept, precision):
+    """Whether the fit is the shortest under relations that the stored numbers obey to within the rank rule's noise.
+
+    A term that small may be rounding or real, and the shortest fit can differ by any factor between the two.
+    """
+    null, unit = model._null, np.maximum(np.abs(x).max(axis=0), 1e-300)
+    if not 0 < null.shape[1] == x.shape[1] - model.rank:
+        return False
+    x, scaled = x / unit, null * unit[:, None]
+    scaled /= np.abs(scaled).max(axis=0)
+    z = root * (x - intercept * np.average(x, axis=0, weights=root[:, 0] ** 2))
+    noise = max(40 * EPS, 3 * precision) * np.linalg.norm(x * root, axis=0) @ np.abs(scaled)
+    orthogonal = np.abs(model.coef @ null) <= 1e-12 * np.abs(model.coef).max() * np.abs(null).sum(axis=0)
+    return (np.linalg.norm(z @ scaled, axis=0) <= noise).all() and orthogonal.all()
+
+
+def judge(seed, store=_stored):
+    """ "right", "refused", "undetermined" (the stored digits leave a rank or relation open), or what went wrong."""
     x, y, w, intercept, alpha, method, form, exact = draw(seed)
     options = {"weights": w, "intercept": intercept, "method": method}
     try:
         with warnings.catch_warnings(action="error"):
-            model = (
-                svdfit.ridge(_stored(x, form), y, alpha, **options)
-                if alpha
-                else svdfit.fit(_stored(x, form), y, **options)
-            )
+            stored = store(x, form)
+            model = svdfit.ridge(stored, y, alpha, **options) if alpha else svdfit.fit(stored, y, **options)
             rank = model.rank
     except svdfit.SvdfitError as error:
         return "refused" if "weights span" in str(error) else f"refused without cause: {error}"
@@ -130,4 +150,9 @@ def judge(seed):
                 x + noise * x.any(axis=0), y * (1 + 2 * EPS * rng.normal(size=len(y))), w, alpha, intercept, digits
             )
             moved = np.maximum(moved, gaps(*shaken))
-    return "right" if (found <= 300 * (moved + floor)).all() else f"errors {found}, where {moved + floor} is due"
+    good = found <= 300 * (moved + floor)
+    if good.all():
+        return "right"
+    if good[1] and not exact and not alpha and _is_shortest_within_noise(model, x, root, intercept, precision):
+        return "undetermined"
+    return f"errors {found}, where {moved + floor} is due"

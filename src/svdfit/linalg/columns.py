@@ -29,7 +29,7 @@ class Columns:
     ) -> None:
         self.source, self.centred = source, centred
         self._standardize, self._factors = standardize, factors
-        self.replayable = summary is None
+        self._summary, self.replayable = summary, summary is None
         self._totals = None if summary is None else summary.totals
         self._cross: Array | None = None  # Zᵀy as first seen
         self._checked: bool | None = None  # None outside `checked_once`
@@ -71,6 +71,18 @@ class Columns:
         lengths = self.totals.lengths
         unit = np.where(lengths > self.noise, self.totals.weight**0.5 * small.reciprocal(lengths), 1.0)
         return unit if self._factors is None else unit * self._factors
+
+    @cached_property
+    def weight_spread(self) -> float:
+        """The ratio of the largest weight to the smallest above 0."""
+        source = self.source
+        if self._summary is not None:
+            return small.spread(self._summary.weight_range)
+        if source.n_used is None and (source.in_memory or source.sample(1).w is None):
+            return 1.0
+        if source.in_memory:
+            return small.spread(np.asarray(source.thin().w))
+        return small.spread(source.reduce(lambda block: small.extremes(block.w), small.extremes))
 
     def in_scaled_units(self, per_column: Array) -> Array:
         return per_column if self.scale is None else per_column * self.scale

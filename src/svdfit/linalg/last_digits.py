@@ -21,16 +21,19 @@ _SLAB_ROWS = 4096
 
 
 def to_last_digit(
-    source: Source, totals: Totals, coef: Array, inverse: Inverse
+    source: Source, totals: Totals, coef: Array, inverse: Inverse, penalty: Array
 ) -> tuple[Array, Array, Array, tuple[float, ...]]:
     """Coefficients, intercepts, residual norms and history. The first unknown is the fit's level at the shift."""
+    unit = np.ldexp(1.0, np.frexp(totals.y_lengths)[1])  # with targets of length 1, no product overflows
+    source = source.map(lambda block: block._replace(y=block.y / unit))
     level = totals.y_mean - totals.offset @ coef
-    unknowns: Pair = np.vstack([level, coef]), np.zeros((len(coef) + 1, coef.shape[1]))
+    unknowns: Pair = np.vstack([level, coef]) / unit, np.zeros((len(coef) + 1, coef.shape[1]))
     history: list[float] = []
     while len(history) < _MOST_STEPS:
         (high, low), residual_squares = source.reduce(_summarizer(totals.shift, unknowns), _merge)
         total, gradient = high[0] + low[0], high[1:] + low[1:]
-        gradient -= totals.offset[:, None] * total
+        cross = gradient - totals.offset[:, None] * total
+        gradient = cross - penalty * unknowns[0][1:] - penalty * unknowns[1][1:]
         step = inverse.apply(gradient)
         rise = total / totals.weight * totals.centred
         unknowns = _add(unknowns, np.vstack([rise - totals.offset @ step, step]))
@@ -43,8 +46,9 @@ def to_last_digit(
         if len(history) > 1 and not history[-1] < history[-2] / 2:
             break
     intercept = _product(_slices(np.concatenate([[1.0], -totals.shift])[None, :], 0.0), unknowns)
-    residual_norm = np.sqrt(np.maximum(residual_squares - gained - rise * total, 0))
-    return unknowns[0][1:], (intercept[0] + intercept[1])[0], residual_norm, tuple(history)
+    fall = (step * (2 * cross - gradient + penalty * step)).sum(axis=0) + rise * total
+    residual_norm = np.sqrt(np.maximum(residual_squares - fall, 0))
+    return unknowns[0][1:] * unit, (intercept[0] + intercept[1])[0] * unit, residual_norm * unit, tuple(history)
 
 
 def _summarizer(shift: Array, unknowns: Pair) -> Callable[[Block], tuple[Pair, Array]]:

@@ -33,6 +33,7 @@ from svdfit.linalg.refine import cholesky_inverse, refine_tall, refine_wide
 from svdfit.linalg.root import FULL_ACCURACY
 from svdfit.linalg.solution import Solution
 from svdfit.linalg.spectrum import Spectrum, TallSpectrum
+from svdfit.linalg.stiff import STIFF, HiddenRank, with_level_relations
 from svdfit.linalg.summary import Summary, merge, slab_height, summarize
 from svdfit.linalg.wide import wide_spectrum
 from svdfit.sources import ArraySource, Source
@@ -62,7 +63,7 @@ class Problem(Columns):
         """Columns are multiplied by `factors`, after standardizing. A `summary` stands for rows that are gone."""
         require_choice("method", method, (*DIRECT_METHODS, *METHODS))
         super().__init__(source, centred, standardize, factors, summary)
-        self.method, self._summary = method, summary
+        self.method = method
         self._spectrum: Spectrum | None = None
 
     @cached_property
@@ -87,8 +88,7 @@ class Problem(Columns):
         """With a `tolerance`, s, U and V are at least that accurate. Without, only solutions are."""
         try:
             if self._spectrum is None:
-                self._spectrum = self._first_spectrum()
-                self._require_rows_in_sight(self._spectrum.rank)
+                self._spectrum = with_level_relations(self, self._first_spectrum())
             if tolerance is not None:
                 self._spectrum = self._spectrum.sharpened(tolerance)
         except GramFailure as failure:
@@ -131,27 +131,11 @@ class Problem(Columns):
             reason = f"the Gram matrix left {remeasured} weak directions, which were measured again on the data"
         return TallSpectrum(self.totals, root, self.matrix, "gram", reason)
 
-    def _require_rows_in_sight(self, rank: int) -> None:
-        """Weights do not change the rank. If they seem to, light rows have sunk into the heavy ones' rounding."""
-        source = self.source
-        if rank == min(source.n_columns, self.totals.dimensions) or source.n_used is None or not source.in_memory:
-            return
-        w = source.thin().w
-        if w is not None and small.spread(w) > 1e6:
-            level = Problem(source.attach(w=np.sign(w)), centred=self.centred, method=self.method)
-            if level.spectrum().rank > rank:
-                self._spectrum = None
-                raise SvdfitError(
-                    f"The weights span a factor of {small.spread(w):.0e}, so that rounding in the heaviest rows hides "
-                    "what the lightest determine. Narrow their range."
-                )
-
     def _escalate(self, failure: GramFailure) -> None:
         if self.method == "gram" or not self.gram_fits:
             raise failure
         cause = str(failure).split(". ")[0]
-        self._spectrum = self._summarized("qr", cause[0].lower() + cause[1:])
-        self._require_rows_in_sight(self._spectrum.rank)
+        self._spectrum = with_level_relations(self, self._summarized("qr", cause[0].lower() + cause[1:]))
 
     def _summarized(self, method: str, reason: str) -> Spectrum:
         if self._summary is None:
@@ -179,8 +163,10 @@ class Problem(Columns):
         solution = self._iterated(alpha, settings or Iteration()) or self._direct(alpha)
         if self.scale is not None:
             solution = replace(solution, coef=solution.coef * self.scale[:, None])
-        elif precise is not False and not alpha.any() and solution.method in DIRECT_METHODS:
-            solution = self._to_last_digit(solution, bool(precise))
+        if solution.method in DIRECT_METHODS and (
+            self._digits_at_risk(solution.coef, alpha) if precise is None else precise
+        ):
+            solution = self._to_last_digit(solution, alpha)
         if not np.isfinite(solution.coef).all():
             raise SvdfitError("The coefficients are beyond the range of float64. Rescale the data.")
         if not solution.converged:
@@ -191,13 +177,21 @@ class Problem(Columns):
 
     def _direct(self, alpha: Array) -> Solution:
         try:
-            return self._by_cholesky(alpha) or self.spectrum().solve(alpha)
+            if (quick := self._by_cholesky(alpha)) is None:
+                return self.spectrum().solve(alpha)
+            solution, exposed = quick
+            with suppress(HiddenRank):
+                return self.spectrum().solve(alpha) if exposed and self._cheap(solution.coef) else solution
+            return solution
         except GramFailure as failure:
             self._escalate(failure)
             return self.spectrum().solve(alpha)
 
-    def _by_cholesky(self, alpha: Array) -> Solution | None:
-        """One penalty needs no SVD, as long as it leaves the Gram matrix well conditioned."""
+    def _by_cholesky(self, alpha: Array) -> tuple[Solution, bool] | None:
+        """One penalty needs no SVD, as long as it leaves the Gram matrix well conditioned.
+
+        Along a redundancy only the penalty holds rounding back, so this also says whether that could show.
+        """
         quick = self._spectrum is None and self.method in ("auto", "gram") and self.source.in_memory and self.replayable
         if not quick or not 0 < alpha[0] < np.inf or (alpha != alpha[0]).any():
             return None
@@ -209,7 +203,10 @@ class Problem(Columns):
             found = refine_wide(self.transposed.matrix, self.transposed.y, alpha, inverse, moments.magnitudes.max())
         else:
             found = refine_tall(self.matrix, inverse.apply(moments.cross), alpha, inverse, moments.magnitudes)
-        return Solution(*found[:2], "gram", "the penalized Gram matrix is well conditioned", found[2])
+        sizes = np.hypot(self.in_scaled_units(self.totals.lengths), alpha[0] ** 0.5)[:, None]
+        exposed = inverse.amplification**2 * found[1] > 300 * small.lengths(sizes * found[0])
+        solution = Solution(*found[:2], "gram", "the penalized Gram matrix is well conditioned", found[2])
+        return solution, bool(exposed.any()) or self.weight_spread > STIFF
 
     def _iterated(self, alpha: Array, settings: Iteration) -> Solution | None:
         if settings.start is not None and self.scale is not None:
@@ -239,23 +236,36 @@ class Problem(Columns):
         finite = np.minimum(alpha, 1e30 * moments.magnitudes.max() ** 2 + 1)  # as good as ∞
         return Equations(self.matrix, moments, finite, self.totals.count)
 
-    def _to_last_digit(self, solution: Solution, requested: bool) -> Solution:
-        spectrum, totals, coef = self.spectrum(), self.totals, solution.coef
-        if not isinstance(spectrum, TallSpectrum) or not self.replayable or not spectrum.rank:
+    def _digits_at_risk(self, coef: Array, alpha: Array) -> bool:
+        """Whether double-double refinement is worth its cost."""
+        spectrum, totals = self._spectrum, self.totals
+        if spectrum is None:
+            return False
+        # Rounding in heavy rows can outweigh all that light rows say, whatever the conditioning of the rows as such.
+        if self.weight_spread > STIFF:
+            refined = spectrum.method == "gram" and self._summary is None  # by the true residual, row by row
+            leaks = not refined and small.spread(spectrum.root.lengths) > small.GRADED
+            return self._cheap(coef) or leaks or spectrum.root.amplification > 1e3
+        if alpha.any() or not self._cheap(coef) or self.source.density:
+            return False
+        # The factor by which rounding may grow unchecked: less where the cure is all but free.
+        bearable = 4 if 16 * totals.count * coef.size < _CHEAP_CELLS else 1e3
+        cancelled = np.abs(totals.mean) @ np.abs(coef) > bearable * np.abs(totals.intercept(coef))
+        return spectrum.root.amplification >= bearable or bool(cancelled.any())
+
+    def _cheap(self, coef: Array) -> bool:
+        return self.totals.count * coef.size <= _CHEAP_CELLS and self.source.in_memory
+
+    def _to_last_digit(self, solution: Solution, alpha: Array) -> Solution:
+        spectrum = self.spectrum()
+        if not isinstance(spectrum, TallSpectrum) or not self.replayable or not spectrum.rank or np.isinf(alpha).any():
             return solution
-        if not requested:
-            if totals.count * coef.size > _CHEAP_CELLS or not self.source.in_memory or self.source.density:
-                return solution
-            # The factor by which rounding may grow unchecked: less where the cure is all but free.
-            bearable = 4 if 16 * totals.count * coef.size < _CHEAP_CELLS else 1e3
-            cancelled = np.abs(totals.mean) @ np.abs(coef) > bearable * np.abs(totals.intercept(coef))
-            if spectrum.root.amplification < bearable and not cancelled.any():
-                return solution
-        sizes = np.concatenate([spectrum.root.lengths, totals.y_lengths[totals.y_lengths > 0]])
-        if not 1e-100 < sizes.min() <= sizes.max() < 1e100:
-            return solution
-        coef, intercept, residual_norm, history = to_last_digit(self.source, totals, coef, spectrum.inverse())
-        if not np.isfinite(residual_norm).all():
+        inverse, scale = spectrum.inverse(alpha), np.reshape(1.0 if self.scale is None else self.scale, (-1, 1))
+        in_own_units = inverse._replace(apply=lambda gradient: scale * inverse.apply(scale * gradient))
+        coef, intercept, residual_norm, history = to_last_digit(
+            self.source, self.totals, solution.coef, in_own_units, alpha / scale**2
+        )
+        if not (np.isfinite(residual_norm).all() and np.isfinite(coef).all()):
             return solution
         reason = f"{solution.reason}; refined in double-double arithmetic"
         return Solution(coef, residual_norm, solution.method, reason, solution.history + history, True, intercept)

@@ -55,6 +55,12 @@ def spread(values: Array) -> float:
     return min(float(values.max() / values.min()), 1e150) if values.size else 1.0
 
 
+def extremes(*parts: Array | None) -> Array:
+    """The smallest and the largest of the values above 0, if there are any."""
+    values = np.concatenate([[] if part is None else part[part > 0] for part in parts])
+    return np.array([values.min(), values.max()]) if values.size else values
+
+
 def norm_estimate(a: Array) -> float:
     """The largest singular value, to some tens of percent, by power steps from the longest column."""
     sizes = np.einsum("ij,ij->j", a, a)

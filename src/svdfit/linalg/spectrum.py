@@ -192,7 +192,9 @@ class TallSpectrum(Spectrum):
         right = self.whitening().T
         return self.orthonormal_rows(right).rows(lambda block: block.x, width=right.shape[1])
 
-    def inverse(self) -> Inverse:
+    def inverse(self, alpha: Array) -> Inverse:
+        if alpha.any():
+            return self._penalized_inverse(alpha)
         root = self.root
         return Inverse(lambda g: root.shortest(root.solve_normal(g[root.basis])), root.error, root.amplification)
 
@@ -205,15 +207,14 @@ class TallSpectrum(Spectrum):
             s = self.s[:, None]
             coef = self.v_times(self.uty / (s + alpha / s))
             residual_norm = np.hypot(root.leftover, small.lengths(self.uty / (1 + s / alpha * s)))
-            inverse = self._penalized_inverse(alpha)
             squared = min(self.tolerance, EPS * small.spread(self.s) ** 2)  # what the eigensolver may have lost
             rough = max(root.leftover_error, squared) > FULL_ACCURACY
         else:
-            coef, residual_norm, inverse = self.unrefined(), root.leftover, self.inverse()
+            coef, residual_norm = self.unrefined(), root.leftover
             rough = root.leftover_error > FULL_ACCURACY
         if not rough or self.matrix is None:
             return Solution(coef, residual_norm, self.method, self.reason)
         lengths = root.in_column_order(root.lengths[:, None])[:, 0]
         finite = np.where(np.isinf(alpha), 0, alpha)  # an infinite penalty gives zeros by itself
-        coef, residual_norm, history = refine_tall(self.matrix, coef, finite, inverse, lengths)
+        coef, residual_norm, history = refine_tall(self.matrix, coef, finite, self.inverse(alpha), lengths)
         return Solution(coef, residual_norm, self.method, self.reason, history)

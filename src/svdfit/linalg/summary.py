@@ -35,6 +35,7 @@ class Summary:
     factor: Array
     qty: Array
     leftover: Array
+    weight_range: Array  # empty without weights
 
     def root(self, noise: Array, scale: Array | None) -> Root:
         factor, qty, leftover = _triangular(np.hstack([self.factor, self.qty]), len(noise), self.leftover)
@@ -80,7 +81,8 @@ def merge(a: Summary | None, b: Summary | None) -> Summary | None:
         y_offset=heavier.y_offset + toward / weight * y_gap,
         rounding=float(np.hypot(max(first.rounding, second.rounding), EPS)),
     )
-    return _with_lengths(totals, *_triangular(stacked, len(gap), np.hypot(a.leftover, b.leftover)))
+    factored = _triangular(stacked, len(gap), np.hypot(a.leftover, b.leftover))
+    return _with_lengths(totals, *factored, small.extremes(a.weight_range, b.weight_range))
 
 
 def _of_slab(block: Block, centred: bool, method: str) -> Summary | None:
@@ -107,7 +109,7 @@ def _of_slab(block: Block, centred: bool, method: str) -> Summary | None:
         offsets, r = r[0, 1:] / r[0, 0], r[1:, 1:]
     weight = float(n if w is None else w.sum())
     totals = Totals(centred, n, weight, shift, offsets[:d], y_shift, offsets[d:], shift, y_shift, rounding)
-    return _with_lengths(totals, *_triangular(r, d, leftover))
+    return _with_lengths(totals, *_triangular(r, d, leftover), small.extremes(w))
 
 
 def _factor(z: Array, y: Array, method: str) -> tuple[Array, Array, float]:
@@ -143,6 +145,6 @@ def _triangular(z_and_y: Array, d: int, leftover: Array) -> tuple[Array, Array, 
     return r[:d, :d], r[:d, d:], np.hypot(leftover, small.lengths(r[d:, d:]))
 
 
-def _with_lengths(totals: Totals, factor: Array, qty: Array, leftover: Array) -> Summary:
+def _with_lengths(totals: Totals, factor: Array, qty: Array, leftover: Array, weight_range: Array) -> Summary:
     totals = replace(totals, lengths=small.lengths(factor), y_lengths=np.hypot(small.lengths(qty), leftover))
-    return Summary(totals, factor, qty, leftover)
+    return Summary(totals, factor, qty, leftover, weight_range)

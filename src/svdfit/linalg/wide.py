@@ -29,6 +29,8 @@ class Transposed:
     """
 
     def __init__(self, source: Source, totals: Totals, scale: Array | None) -> None:
+        if not totals.dimensions:
+            raise GramFailure("Only one row has a weight above 0. Use method='auto' or 'qr'.")
         self.thin, centred = source.thin(), totals.centred
         w = self.thin.w
         self.used = used = None if w is None else np.argsort(-w, kind="stable")[: totals.count]
