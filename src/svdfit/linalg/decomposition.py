@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from svdfit.linalg import small
+from svdfit.linalg.bands import WORTH_BANDS, banded_svd
 from svdfit.linalg.implicit import Implicit, View
 from svdfit.linalg.lanczos import block_size, top_singular
 from svdfit.linalg.leading import Leading, spectrum_leading, straightened
@@ -61,12 +62,15 @@ class SVD:
 
 def decompose(tall: Source, k: int, tol: float) -> tuple[Leading, Callable[[Array], Matrix]]:
     d = tall.n_columns
-    if isinstance(tall, ArraySource) and type(tall.data.x) is np.ndarray and 2 * k > d:
-        if _suits_lapack(tall.data.x):
-            return _by_lapack(tall, k)
-        if found := preconditioned_svd(tall, k):
-            return found
-    problem = Problem(tall)
+    plain = tall if isinstance(tall, ArraySource) and type(tall.data.x) is np.ndarray and 2 * k > d else None
+    if plain and (found := _as_it_stands(plain.data.x, k)):  # it makes no passes, so BLAS keeps its threads
+        return found
+    with small.numerics(tall.n_rows, d):
+        return (plain and preconditioned_svd(plain, k)) or _by_planner(tall, k, tol)
+
+
+def _by_planner(tall: Source, k: int, tol: float) -> tuple[Leading, Callable[[Array], Matrix]]:
+    d, problem = tall.n_columns, Problem(tall)
     leading = spectrum_leading(problem.spectrum(FULL_ACCURACY), k) if 2 * k > d else problem.leading(k, tol)
     rank = int(np.count_nonzero(leading.s))
 
@@ -100,17 +104,26 @@ def _left_of(times: Callable[[Array], Matrix], right: Array, s: Array) -> Matrix
     return small.completed(straightened(to_host(u), s[kept]), len(s))
 
 
-def _suits_lapack(x: Array) -> bool:
-    """Up to four rows a column it is the quicker, but it loses the digits of very short columns."""
-    n, d = x.shape
-    return n * d < 4096 or n < 1.2 * d or (n < 4 * d and small.spread(small.lengths(as_float(x))) <= small.GRADED)
-
-
-def _by_lapack(tall: ArraySource, k: int) -> tuple[Leading, Callable[[Array], Matrix]]:
-    require_finite(tall.data.x)
-    u, s, vt = np.linalg.svd(as_float(tall.data.x), full_matrices=False)
-    flips = small.signs(vt[:k].T)
-    reason = "the matrix is tiny or not far from square, so reducing it first would save nothing"
-    leading = Leading(s[:k], lambda count: vt[:count].T, "svd", reason, 0.0)
+def _as_it_stands(x: Array, k: int) -> tuple[Leading, Callable[[Array], Matrix]] | None:
+    """For a matrix that is tiny or not far from square, where reducing it to a triangle first would save nothing."""
+    (n, d), found = x.shape, None
+    if n >= 32 * d and n * d >= 4096:
+        return None
+    x = as_float(x)
+    lengths = small.lengths(x)
+    if not np.isfinite(lengths).all():
+        require_finite(x)
+    even = small.spread(lengths) <= small.GRADED  # otherwise, short columns would lose their digits
+    if even and (d >= WORTH_BANDS or (n >= 2 * d and n * d >= 2**14)) and 1e-100 < lengths.max() < 1e100:
+        found = banded_svd(x)
+    method, reason = "gram", "each band of singular values was squared on its own scale"
+    if found is None:
+        if not (n * d < 4096 or n < 1.2 * d or (even and n < 4 * d)):
+            return None
+        u, s, vt = np.linalg.svd(x, full_matrices=False)
+        found, method, reason = (u, s, vt.T), "svd", "the matrix is tiny or not far from square"
+    u, s, v = found
     rank = int(np.count_nonzero(s[:k]))
-    return leading, lambda right: small.completed(u[:, :rank] * flips[:rank], k)
+    flips = small.signs(v[:, :rank]) if rank else 1.0
+    leading = Leading(s[:k], lambda count: v[:, :count], method, reason, 0.0)
+    return leading, lambda right: small.completed(u[:, :rank] * flips, k)

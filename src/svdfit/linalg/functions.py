@@ -108,7 +108,7 @@ def svd(A: Any, k: int | None = None, *, tol: float = 1e-6) -> SVD:
         raise SvdfitError(f"tol must lie between 0 and 1, not {tol!r}.")
     if source.in_memory:
         require_memory(8 * k * (n + d), f"Holding {k:,} pairs of singular vectors", "Pass a smaller k.")
-    with _naming_bad_cells(source):
+    with _naming_bad_cells(source, quiet=False):
         if is_operator(A):
             return SVD(*decompose_operator(A.T if n < d else A, k, tol), n < d, A)
         tall = source.transposed() if n < d else source
@@ -133,8 +133,9 @@ def null_space(A: Any) -> Matrix:
         spectrum = problem.spectrum(FULL_ACCURACY if problem.wide else None)
         if spectrum.rank == d:
             return beside(np.empty((d, 0)), A)
-        null = np.linalg.qr(spectrum.null_vectors())[0]
-        return beside(null * small.signs(null), A)
+        null = spectrum.null_space()
+        null *= small.signs(null)
+        return beside(null, A)
 
 
 def pinv(A: Any) -> Matrix:
@@ -154,8 +155,8 @@ def whole_number(value: Any, name: str) -> int:
 
 
 @contextmanager
-def _naming_bad_cells(source: Source) -> Iterator[None]:
-    with small.numerics(source.n_rows, source.n_columns):
+def _naming_bad_cells(source: Source, *, quiet: bool = True) -> Iterator[None]:
+    with small.numerics(source.n_rows, source.n_columns) if quiet else np.errstate(all="ignore"):
         try:
             yield
         except NotFiniteError:

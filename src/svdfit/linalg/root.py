@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from svdfit.linalg import small
+from svdfit.linalg.bands import WORTH_BANDS, banded_svd
 from svdfit.linalg.implicit import View
 from svdfit.sources.caching import cached_property
 from svdfit.sources.matrices import EPS, Array, Matrix, beside, times
@@ -137,13 +138,10 @@ class Root:
         if not self.rank:
             return np.empty((0, 0)), np.empty(0), np.empty((self.n_columns, 0))
         square = self.triangle @ self._overlap.T if self.dependent.size else self.triangle
-        longest, shortest = self.lengths.max(), self.lengths.min()
-        found = None
-        if 1e-100 < shortest < 1e100 and EPS * (self.amplification**2 + (longest / shortest) ** 2) < tolerance:
-            values, v = small.eigenpairs(square.T @ square)
-            if EPS * values[0] < tolerance * values[-1]:
-                s = np.sqrt(values)
-                found = square @ (v / s), s, v
+        spread, found = small.spread(self.lengths), None
+        one_band = EPS * (self.amplification**2 + spread**2) < tolerance
+        if 1e-100 < self.lengths.min() < 1e100 and (one_band or (spread <= small.GRADED and self.rank >= WORTH_BANDS)):
+            found = banded_svd(square, tolerance)
         p, s, v = found or small.graded_svd(square)
         return p, s, self.row_space() @ v if self.dependent.size else self.in_column_order(v)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from svdfit.sources.matrices import Array
+from svdfit.sources.matrices import Array, times_upper
 from svdfit.sources.threads import blas_threads
 
 # Beyond this ratio of column lengths, an ordinary SVD loses the short columns' digits.
@@ -122,6 +122,25 @@ def triangular(a: Array) -> Array:
     if a.ndim == 2 and len(a) <= a.shape[1] and not np.tril(a, -1).any():
         return a
     return np.asarray(np.linalg.qr(a, mode="r"))
+
+
+def reflection(vectors: Array) -> tuple[Array, Array]:
+    """L and R for which I − L Rᵀ is orthogonal, and has first columns that span these independent vectors."""
+    with quiet_pool(len(vectors)):
+        reflectors, mix, _ = lapack.dgeqrt(vectors.shape[1], vectors)
+    reflectors = np.tril(reflectors, -1) + np.eye(*vectors.shape)
+    return times_upper(reflectors, np.triu(mix)), reflectors
+
+
+def complement(vectors: Array) -> Array:
+    """An orthonormal basis for all that is orthogonal to these independent vectors."""
+    d, r = vectors.shape
+    if not 0 < r < d:
+        return np.eye(d, d - r)
+    left, right = reflection(vectors)
+    basis = (-right[r:] @ left.T).T
+    basis[np.arange(r, d), np.arange(d - r)] += 1
+    return basis
 
 
 def pivot_order(a: Array) -> Array:

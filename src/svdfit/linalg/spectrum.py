@@ -71,9 +71,9 @@ class Spectrum(ABC):
     def row_space(self) -> Array:
         """An orthonormal basis for the span of V."""
 
-    @abstractmethod
-    def null_vectors(self) -> Array:
-        """A basis for what is outside the span of V."""
+    def null_space(self) -> Array:
+        """An orthonormal basis for what is outside the span of V."""
+        return small.complement(self.row_space())
 
     @abstractmethod
     def null_tests(self) -> Array:
@@ -151,11 +151,12 @@ class TallSpectrum(Spectrum):
     def row_space(self) -> Array:
         return self.root.row_space()
 
-    def null_vectors(self) -> Array:
-        return self.root.null_vectors()
+    def null_space(self) -> Array:
+        few = 2 * self.rank >= self.root.n_columns
+        return np.linalg.qr(self.root.null_vectors())[0] if few else super().null_space()
 
     def null_tests(self) -> Array:
-        return self.null_vectors()
+        return self.root.null_vectors()
 
     def left(self, rotation: Array | None = None) -> Source:
         right = self._svd[0] if rotation is None else self._svd[0] @ rotation

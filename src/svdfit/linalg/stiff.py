@@ -43,7 +43,7 @@ def with_level_relations(problem: Problem, spectrum: Spectrum) -> Spectrum:
         return spectrum
     method = "qr" if tall and problem.wide else problem.method
     level = type(problem)(source.map(_levelled), centred=problem.centred, method=method, factors=problem.scale)
-    if spread <= STIFF and not problem.wide and _vanish(level, spectrum.null_vectors()):
+    if spread <= STIFF and not problem.wide and _vanish(level, spectrum.root.null_vectors()):
         return spectrum
     known = level.spectrum().root
     if known.rank > spectrum.rank:

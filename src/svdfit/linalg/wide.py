@@ -24,7 +24,7 @@ from svdfit.sources.matrices import EPS, Array, Matrix, inner, shifted, take, to
 class Transposed:
     """Zᵀ, with the rows of weight 0 left out and the intercept projected out exactly.
 
-    Centred columns are orthogonal to u = √w / ‖√w‖. The reflection that takes u to the heaviest row's axis makes that
+    Centred columns are orthogonal to u = √w / ‖√w‖. The reflection that takes u to a heavy row's axis makes that
     row zero and only shifts the others, so what remains is an uncentred problem with one row fewer.
     """
 
@@ -33,8 +33,10 @@ class Transposed:
             raise GramFailure("Only one row has a weight above 0. Use method='auto' or 'qr'.")
         self.thin, centred = source.thin(), totals.centred
         w = self.thin.w
-        self.used = used = None if w is None else np.argsort(-w, kind="stable")[: totals.count]
-        root = np.ones(totals.count) if w is None else np.sqrt(w[used])
+        # Reordering costs a copy in each pass, and like weights do not need it.
+        as_given = w is None or 64 * w.min() >= w.max()
+        self.used = used = None if w is None or as_given else np.argsort(-w, kind="stable")[: totals.count]
+        root = np.ones(totals.count) if w is None else np.sqrt(w if as_given else w[used])
         self.u = root / np.sqrt(totals.weight) if centred else None
         pull = root[0] / (np.sqrt(totals.weight) + root[0])
         self.per_column = np.column_stack(
@@ -134,9 +136,6 @@ class WideSpectrum(Spectrum):
 
     def row_space(self) -> Array:
         return self._orthonormal_times(np.eye(self.rank))
-
-    def null_vectors(self) -> Array:
-        return np.linalg.qr(self.row_space(), mode="complete")[0][:, self.rank :]
 
     def _orthonormal_times(self, right: Array) -> Array:
         return to_host(self.rows.matrix.rows(self.root.left_product(right), width=right.shape[1]))

@@ -213,7 +213,7 @@ class LinearResult(Result):
         if 2 * spectrum.rank <= len(self._coef):
             self._live()
             return spectrum.row_space()
-        return np.linalg.qr(spectrum.null_vectors())[0]
+        return spectrum.null_space()
 
     def _outside(self) -> Callable[[Matrix], Array]:
         """The function from centred rows to their squared lengths outside the span."""

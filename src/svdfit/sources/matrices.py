@@ -125,7 +125,7 @@ def times_upper(x: Matrix, triangle: Array, out: Array | None = None) -> Matrix:
         return times(x, triangle)
     if len(triangle) < 128:
         return np.matmul(x, triangle, out=out)
-    product = np.empty(x.shape) if out is None else out
+    product = np.empty(x.shape, np.result_type(x, triangle)) if out is None else out
     for start in range(0, len(triangle), 96):
         stop = start + 96
         np.matmul(x[:, :stop], triangle[:stop, start:stop], out=product[:, start:stop])

@@ -20,14 +20,12 @@ def apply(trained: Encoding, new: Any, unseen: str, y: Any, weights: Any) -> Des
     require_choice("unseen", unseen, ("nan", "zero"))
     reader = open_table(new, [])
     roles, arrays = Roles.split(reader, y, weights, None)
-    columns = find(trained.columns, [name for name in reader.names if name not in trained.lookalikes], reader.title)
+    columns, extra = _matched(trained, reader, roles)
     spelt = dict(zip(trained.columns, columns)) if trained.kinds else {}
     kinds = {
         spelt[name]: kind._replace(order=reader.dates or kind.order) if kind.name == "date" else kind
         for name, kind in trained.kinds.items()
     }
-    needed = {*columns, *roles.names}
-    extra = [name for name in reader.names if name not in needed]
     known_labels = {name.casefold() for name in [*trained.labels, *reader.row_names]}
     labels = {name for name in extra if name.casefold() in known_labels}
     as_text = [*(name for name, kind in kinds.items() if kind.name == "category"), *labels]
@@ -43,8 +41,18 @@ def apply(trained: Encoding, new: Any, unseen: str, y: Any, weights: Any) -> Des
         _warn_of_unseen_levels(reader, encoding, unseen)
     fill = math.nan if unseen == "nan" else 0.0
     design = build(reader, first, encoding, roles, arrays, as_text=as_text, notes=[], unseen=fill)
-    trained_name = dict(zip(columns, trained.columns))
-    return replace(design, encoding=trained, _order=[trained_name.get(name, name) for name in reader.names])
+    trained_name = {} if columns == trained.columns else dict(zip(columns, trained.columns))
+    order = [trained_name.get(name, name) for name in reader.names] if trained_name else reader.names
+    return replace(design, encoding=trained, _order=order)
+
+
+def _matched(trained: Encoding, reader: Reader, roles: Roles) -> tuple[list[str], list[str]]:
+    """The model's columns as the reader spells them, and the reader's columns that play no part."""
+    if reader.names == trained.columns:
+        return reader.names, []
+    columns = find(trained.columns, [name for name in reader.names if name not in trained.lookalikes], reader.title)
+    needed = {*columns, *roles.names}
+    return columns, [name for name in reader.names if name not in needed]
 
 
 def _warn_of_unseen_levels(reader: Reader, encoding: Encoding, unseen: str) -> None:

@@ -182,12 +182,12 @@ def _count(data: bytes, character: str) -> int:
 
 
 def _ends_like_totals(table: DelimitedTable) -> bool:
-    return any(_TOTALS.fullmatch((table.columns[name][-1] or "").strip()) for name in islice(table.stored, 5))
+    return any(_TOTALS.fullmatch((table.frame[name][-1] or "").strip()) for name in islice(table.stored, 5))
 
 
 def _refuse_totals(last: DelimitedTable, tables: Iterable[DelimitedTable]) -> None:
     """Raise if the last row holds the sum of a column's other rows. `tables` include `last`."""
-    names = [name for name in last.columns if name not in last.stored]
+    names = [name for name in last.names if name not in last.stored]
     totals = to_host(last.numbers(names))[-1]
     sums, n_rows = -totals, 0
     for table in tables:

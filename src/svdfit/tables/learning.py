@@ -113,8 +113,9 @@ def learn(
     found["label"] = _without(reader.names, set(reader.names).difference(row_names)) if row_names else []
     notes = _describe(found, kinds | roles.kinds, first)
     kinds = {name: kind for name, kind in kinds.items() if kind != NUMBER and kind.name != "duration"}
-    folded = set(map(str.casefold, columns))
-    lookalikes = sorted(name for name in {*outside, *found["label"]} if name.casefold() in folded)
+    others = {*outside, *found["label"]}
+    folded = set(map(str.casefold, columns if others else ()))
+    lookalikes = sorted(name for name in others if name.casefold() in folded)
     encoding = Encoding(columns, kinds, found["label"], lookalikes)
     if encoding.categories:
         require_distinct(encoding.names, "With categories coded")

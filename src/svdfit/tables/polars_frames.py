@@ -18,34 +18,40 @@ _STORED = {
     pl.Categorical: "category",
     pl.Enum: "category",
 }
+# Any mix of these leaves Polars as one array without a loss, which spares a wide frame a call for each column.
+_EXACT = {pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
 _PRECISION = {"Float32": float(np.finfo("f4").eps), "Float16": float(np.finfo("f2").eps)}
 
 
 class PolarsTable(Table):
     def __init__(self, frame: pl.DataFrame) -> None:
         super().__init__(frame.height)
-        self.columns = dict(zip(frame.columns, frame.get_columns()))
+        self.frame, self.names = frame, frame.columns
         self._to_cast = set()
-        for name, dtype in zip(self.columns, frame.dtypes):
-            if not isinstance(dtype, pl.Float64):
+        kinds = list(map(type, frame.dtypes))
+        for name, kind in () if set(kinds) <= _EXACT else zip(self.names, kinds):
+            if kind.__name__ in _PRECISION:
+                self.precision[name] = _PRECISION[kind.__name__]
+            elif not kind.is_numeric():
+                self.stored[name] = _STORED.get(kind, "text")
+            if kind not in _EXACT and kind is not pl.Float32:
                 self._to_cast.add(name)
-                if not dtype.is_numeric():
-                    self.stored[name] = _STORED.get(type(dtype), "text")
-                elif type(dtype).__name__ in _PRECISION:
-                    self.precision[name] = _PRECISION[type(dtype).__name__]
 
     def cells(self, name: str) -> Array:
-        return self.columns[name].to_numpy()
+        return self.frame[name].to_numpy()
 
     def declared_levels(self, name: str) -> list[str]:
-        return self.text(name).values if self.columns[name].dtype == pl.Enum else []
+        return self.text(name).values if self.frame[name].dtype == pl.Enum else []
 
     def _numbers(self, names: list[str]) -> Array:
-        columns = [self._floats(name) if name in self._to_cast else self.columns[name] for name in names]
-        return pl.DataFrame(columns).to_numpy()
+        part = self.frame.clone() if names == self.names else self.frame[names]
+        for position, name in enumerate(names) if self._to_cast else ():
+            if name in self._to_cast:
+                part.replace_column(position, self._floats(name))
+        return part.to_numpy().astype(np.float64, copy=False)
 
     def _floats(self, name: str) -> pl.Series:
-        column = self.columns[name]
+        column = self.frame[name]
         if self.stored.get(name) == "date":
             return column.dt.epoch("us") / 86400e6
         if self.stored.get(name) == "duration":
@@ -53,7 +59,7 @@ class PolarsTable(Table):
         return column.cast(pl.Float64)
 
     def _factorize(self, name: str) -> tuple[Iterable[object], Array]:
-        column = self.columns[name]
+        column = self.frame[name]
         if column.dtype.is_nested():
             raise TypeError
         if column.dtype == pl.Object or len(column) <= 4096:  # below this, Polars' cost per call outweighs its speed
@@ -75,7 +81,7 @@ class PolarsTable(Table):
 def open_polars(frame: pl.DataFrame | pl.LazyFrame) -> Reader:
     # A query need not give its rows in the same order twice, so it is run once.
     table = PolarsTable(frame.collect() if isinstance(frame, pl.LazyFrame) else frame)
-    return Reader(list(table.columns), [lambda request: [table]], wrap_polars, "the frame")
+    return Reader(table.names, [lambda request: [table]], wrap_polars, "the frame")
 
 
 def open_arrow(frame: Any) -> Reader:
