@@ -30,7 +30,7 @@ ALPHAS = np.geomspace(1e-3, 1e5, 20)
 
 
 def linear_peers(intercept):
-    peers = {"LinearRegression": LinearRegression(fit_intercept=intercept)}
+    peers = {"LinearRegression": LinearRegression(fit_intercept=intercept, tol=1e-10)}
     with suppress(ImportError):
         from sklearnex.linear_model import LinearRegression as Intel
 
@@ -147,17 +147,28 @@ def draw(rng, low, high):
     )
 
 
+def in_float64(job, x, *rest):
+    """The peers on a float64 copy of float32 input, with the time that the copy takes."""
+    peers = dict(calls(x.astype(float), *rest))[job]()[2]
+    return {f"{peer} in float64": lambda work=work: (x.astype(float), work())[1] for peer, work in peers.items()}
+
+
 def measure(job, name, cells, ours, estimator, peers, target):
-    """A peer counts if it agrees with us to 1e-9, or as well as any does; float32 peers need only 1e-4."""
+    """A peer counts if it agrees with us to 1e-9, or as well as any does; on float32 input, 1e-5 will do.
+
+    Of those, the row shows the one that leaves us furthest from the target.
+    """
     want, seconds = timed(ours, 0.15)
     runs = [(distance(want)(found), took, peer) for peer, work in peers.items() for found, took in [timed(work, 0.15)]]
-    enough = max(1e-4 if "float32" in name else 1e-9, 10 * min(runs)[0])
-    took, gap, peer = min((took, gap, peer) for gap, took, peer in runs if gap <= enough)
+    enough = max(1e-5 if "float32" in name else 1e-9, 10 * min(runs)[0])
+    target = target if cells >= 1e6 else 1 if job.startswith(("fit", "ridge", "pca", "predict", "transform")) else 0
+    # intelex solves the normal equations, which is one Gram product.
+    rivals = [(took, min(target, 1) if "intelex" in peer else target, gap, peer) for gap, took, peer in runs]
+    took, target, gap, peer = min((r for r in rivals if r[2] <= enough), key=lambda r: r[0] / (r[1] or 1))
     tracemalloc.start()
     ours()
     peak = tracemalloc.get_traced_memory()[1] / 2**20
     tracemalloc.stop()
-    target = target if cells >= 1e6 else 1 if job.startswith(("fit", "ridge", "pca", "predict", "transform")) else 0
     for interface, spent in [("", seconds), *([(" (estimator)", timed(estimator, 0.15)[1])] if estimator else [])]:
         line = f"{job + interface:33} {name:58} {duration(spent)} {peak:6.0f} MB | {peer} differs by {gap:.0e}"
         yield took / spent, target, line
@@ -180,10 +191,14 @@ def main():
     low, high = map(float, os.environ.get("SWEEP_CELLS", "3,8").split(","))
     while time.monotonic() < deadline:
         name, cells, x, y, w, intercept = draw(rng, low, high)
-        jobs = [job for job in calls(x, y, w, intercept, int(min(10, min(x.shape) // 3))) if wanted(job[0])]
+        given = x, y, w, intercept, int(min(10, min(x.shape) // 3))
+        jobs = [job for job in calls(*given) if wanted(job[0])]
         for index in rng.permutation(len(jobs))[:3]:
-            print(f"  ({jobs[index][0]} on {name})", file=sys.stderr, flush=True)
-            rows += measure(jobs[index][0], name, cells, *jobs[index][1]())
+            job, contestants = jobs[index]
+            print(f"  ({job} on {name})", file=sys.stderr, flush=True)
+            ours, estimator, peers, target = contestants()
+            peers |= in_float64(job, *given) if "float32" in name else {}
+            rows += measure(job, name, cells, ours, estimator, peers, target)
         if wanted("svdfit fit") and isinstance(x, np.ndarray) and y.ndim == 1 and rng.random() < 0.15:
             rows.append(on_file(name, x, y))
     rows.sort(key=lambda row: row[0] / row[1] if row[1] else np.inf)

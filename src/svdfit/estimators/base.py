@@ -12,8 +12,15 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svdfit.errors import NotFiniteError
-from svdfit.sources.matrices import Matrix
+from svdfit.sources.matrices import Matrix, is_sparse
 from svdfit.tables import Encoding
+
+
+def is_float64_frame(X: Any) -> bool:
+    """Whether X is a pandas or Polars frame that needs no conversion."""
+    if not (hasattr(X, "to_numpy") and hasattr(X, "columns") and hasattr(X, "dtypes")) or 0 in X.shape:
+        return False
+    return {kind.__name__ for kind in set(map(type, X.dtypes))} in ({"Float64DType"}, {"Float64"})
 
 
 class Estimator(BaseEstimator):
@@ -24,11 +31,24 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def __sklearn_is_fitted__(self) -> bool:
+        raise NotImplementedError
+
     def _checked(self, X: Any, *, reset: bool) -> Matrix:
         """X in its own dtype, which the rank rule reads. Bad cells are left for the models, which find them free."""
+        ready = (type(X) is np.ndarray or (is_sparse(X) and X.format == "csr")) and X.ndim == 2
+        ready = ready and 0 not in X.shape and X.dtype.kind == "f"
+        # With nothing to convert and no names to compare, scikit-learn's checks take a fifth as long as a small fit.
+        if ready and "feature_names_in_" not in vars(self):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+                return X
+            if self.__sklearn_is_fitted__() and X.shape[1] == self.n_features_in_:
+                return X
         if not reset:
             check_is_fitted(self)
-        ready = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind == "f"
+        if is_float64_frame(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True).to_numpy()
         return validate_data(
             self, X, reset=reset, skip_check_array=ready, accept_sparse=("csr", "csc"), ensure_all_finite=False
         )

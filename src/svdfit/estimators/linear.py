@@ -65,9 +65,10 @@ class Linear(MultiOutputMixin, RegressorMixin, Incremental):
 
 def _with_float32_columns(X: Array, dtypes: Any) -> Matrix:
     """A frame of mixed types has become float64, but the rank rule must know which columns hold fewer digits."""
-    narrow = [dtype == np.float32 or (not isinstance(dtype, np.dtype) and str(dtype) == "Float32") for dtype in dtypes]
-    if not any(narrow):
+    kinds = list(map(type, dtypes))
+    if not any(kind.__name__.startswith("Float32") for kind in set(kinds)):
         return X
+    narrow = [kind.__name__.startswith("Float32") for kind in kinds]
     import polars as pl
 
     return pl.DataFrame(

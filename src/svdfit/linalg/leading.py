@@ -51,16 +51,20 @@ def gram_leading(moments: Moments, rows: Transposed | None, k: int, accuracy: fl
     values, vectors = small.eigenpairs(moments.gram, k)
     if not values[-1] > max(EPS / accuracy * max(values[0], moments.magnitudes.max() ** 2), floor**2):
         return None
-    s = np.pad(np.sqrt(values), (0, k - len(values)))
+    s = _padded(np.sqrt(values), k)
     reason = "the Gram matrix holds these singular values accurately"
     rest = 0.0 if k >= len(moments.gram) else None
     return Leading(s, _right_vectors(s, vectors, rows), "gram", reason, EPS, rest)
 
 
 def spectrum_leading(spectrum: Spectrum, k: int) -> Leading:
-    s = np.pad(spectrum.s[:k], (0, max(k - spectrum.rank, 0)))
+    s = _padded(spectrum.s[:k], k)
     rest = float(small.lengths(spectrum.s[k:, None])[0])
     return Leading(s, spectrum.right_vectors, spectrum.method, spectrum.reason, 0.0, rest)
+
+
+def _padded(s: Array, k: int) -> Array:
+    return np.concatenate([s, np.zeros(k - len(s))])
 
 
 def _right_vectors(s: Array, vectors: Array, rows: Transposed | None) -> Callable[[int], Array]:

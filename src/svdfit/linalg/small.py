@@ -26,7 +26,7 @@ def numerics(n_rows: int | None, n_columns: int) -> Iterator[None]:
     Passes over the data bring their own threads, and only a large square matrix gains from those of BLAS.
     """
     order = min(n_rows or n_columns, n_columns)
-    with np.errstate(all="ignore"), blas_threads.single() if order < 600 else nullcontext():
+    with np.errstate(all="ignore"), quiet_pool(2 * order):
         yield
 
 

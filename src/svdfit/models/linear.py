@@ -57,8 +57,12 @@ class LinearResult(Result):
         self._coef, self._intercept, self._residual_norm = solution.coef, solution.intercept, solution.residual_norm
         self.method, self.reason, self.converged = solution.method, solution.reason, solution.converged
         self.history = np.array(solution.history)
-        if self._unpenalized and self._problem is not None and self._problem.known_rank is not None:
-            self._null  # noqa: B018  # now, so that predictions never need the training data
+        if self._problem is not None and (rank := self._problem.known_rank) is not None:
+            self.rank = rank
+            if rank == len(self._coef):
+                self._null = np.empty((rank, 0))
+            elif self._unpenalized:
+                self._null  # noqa: B018  # now, so that predictions never need the training data
 
     @property
     def _unpenalized(self) -> bool:

@@ -17,9 +17,21 @@ from svdfit.models import lowrank
 from svdfit.models.data import Data, intake, new_rows
 from svdfit.models.result import Result, lazy
 from svdfit.sources import ArraySource, Block
+from svdfit.sources.caching import cached_property
 from svdfit.sources.gaps import refuse_not_finite
 from svdfit.sources.inputs import as_source
-from svdfit.sources.matrices import Array, Matrix, as_float, beside, find_not_finite, squares, take, times, to_host
+from svdfit.sources.matrices import (
+    Array,
+    Matrix,
+    as_float,
+    beside,
+    find_not_finite,
+    shifted,
+    squares,
+    take,
+    times,
+    to_host,
+)
 from svdfit.sources.memory import require_memory
 from svdfit.tables.names import counted, listing, unused
 
@@ -115,6 +127,8 @@ class PCAResult(Result):
         self._total = float(small.lengths(problem.in_scaled_units(problem.totals.lengths)[:, None])[0])
         if leading.rest is not None:
             self._rest = float(np.hypot(leading.rest, small.lengths(leading.s[self.rank :, None])[0]))
+        elif (share := 1 - self.explained_variance_ratio.sum()) > 1e-4 or not self._total:
+            self._rest = self._total * share**0.5
 
     def _choose(self, problem: Problem, request: lowrank.RankRequest, tol: float) -> Leading:
         if not problem.gram_fits:
@@ -175,9 +189,7 @@ class PCAResult(Result):
 
     @lazy
     def _rest(self) -> float:
-        share = 1 - self.explained_variance_ratio.sum()
-        if share > 1e-4 or not self._total:
-            return self._total * share**0.5
+        """What the components leave, where it is too little to find by subtraction."""
         vectors, total = self._vectors, self._total
 
         def missed(view: Any) -> float:
@@ -220,18 +232,18 @@ class PCAResult(Result):
     def transform(self, new: Any) -> Matrix:
         """Scores, rows × rank. A row with gaps gets the scores that its other cells predict."""
         data, view, vectors = self.new_data(new), self._totals.view(self._scale), self._vectors
-        unit, doubt = small.reciprocal(self._score_unit), self._doubt()
+        (shift, right, level), unit, doubt = self._projection, small.reciprocal(self._score_unit), self._doubt()
 
         def of_block(block: Block) -> Matrix:
-            rows = view(Block(block.x, block.y[:, :0]))
-            scores = rows.times(vectors * unit)
+            scores = times(shifted(block.x, shift), right)
+            scores -= beside(level, scores)
             if np.isfinite(squares(scores, 0)).all():
                 return scores
             holey, _, values = find_not_finite(block.x)
             if np.isinf(values).any():
                 raise NotFiniteError("The new data hold an infinite cell.")
             found, holey = to_host(scores), np.unique(holey)
-            z = to_host(rows._replace(x=take(rows.x, holey, 0)).dense())
+            z = to_host(view(Block(take(block.x, holey, 0), block.y[holey, :0])).dense())
             found[holey] = _scores_with_gaps(z, vectors, doubt) * unit
             return beside(found, scores)
 
@@ -240,6 +252,15 @@ class PCAResult(Result):
         except NotFiniteError:
             refuse_not_finite(data.source, data.cell_names, "", allow_gaps=True)
             raise
+
+    @cached_property
+    def _projection(self) -> tuple[Array | None, Array, Array]:
+        """Scores are (x − shift) @ right − level. A shift costs a copy, so it is kept for means that cost digits."""
+        totals, right = self._totals, self._vectors / self.scale[:, None] * small.reciprocal(self._score_unit)
+        sizes = np.stack([totals.lengths / totals.weight**0.5, np.abs(totals.mean)]) @ np.abs(right)
+        if (sizes[1] <= 32 * sizes[0]).all():
+            return None, right, totals.mean @ right
+        return totals.shift, right, totals.offset @ right
 
     def _doubt(self) -> Array:
         """The variance outside the components, per direction, over that of each component."""

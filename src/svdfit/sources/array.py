@@ -12,7 +12,7 @@ from svdfit.sources.base import Block, Source, Summary, check_length, even_slice
 from svdfit.sources.matrices import Array, Matrix, is_operator, is_sparse, on_device, sharing, stored_precision, take
 from svdfit.sources.threads import blas_threads, in_parallel
 
-_CACHED_CELLS = 2**16  # a block of this size stays in a core's cache between two products
+_CACHED_CELLS = 2**18  # stays in the cache between two products, and outweighs the Python around them
 _FLOAT64 = np.dtype(np.float64)
 _DEVICE_CELLS = 2**26
 _SPARSE_CELLS = 2**22
@@ -84,8 +84,8 @@ class ArraySource(Source):
         n, count = len(self.data.y), self._block_count(width)
         if count == 1:
             return visit(slice(None), self.data)
-        brief = self._cells * (8 + width) < 2**23
-        threads = 1 if brief or on_device(self.data.x) else min(self.threads or blas_threads.count(), count)
+        serial = self._is_brief(width) or on_device(self.data.x)
+        threads = 1 if serial else min(self.threads or blas_threads.count(), count)
         count = min(-(-count // threads) * threads, n)
         ranges = even_slices(n, count)
 
@@ -99,21 +99,24 @@ class ArraySource(Source):
         """The work of one thin product, in dense cells."""
         return len(self.data.y) * self.data.x.shape[1] * (4 * self.density if self.density else 1)
 
+    def _is_brief(self, width: int) -> bool:
+        """Whether a pass is over before a second thread would help."""
+        return self._cells * (8 + width) < 2**21
+
     def _block_count(self, width: int) -> int:
         x = self.data.x
         n, d = x.shape
         if type(x) is np.ndarray:
-            if n * d <= 2 * _CACHED_CELLS:
-                return 1
+            if n * d <= _CACHED_CELLS:
+                return 1 if self._is_brief(width) else min(n, 2)
             # Columns that lie apart in memory are read well only in long runs.
             shortest = 16 if x.strides[0] >= x.strides[1] else 1024
-            # Larger blocks cost less in Python, but a shifted copy of one must stay a small share of the whole.
-            cells = min(max(n * d // 96, _CACHED_CELLS), 4 * _CACHED_CELLS)
+            cells = _CACHED_CELLS
             if 2 < width <= 24 and d * width <= 2**14:
                 cells = min(cells, 10**6 // width - d)  # OpenBLAS multiplies up to this size without repacking
             return -(-n // max(cells // d, shortest, min(4 * width, 4096) * (width > 24)))
         if is_sparse(x):
-            return min(n, max(-(-(x.nnz + n * width) // _SPARSE_CELLS), 1 + (x.nnz > 2 * _CACHED_CELLS)))
+            return min(n, max(-(-(x.nnz + n * width) // _SPARSE_CELLS), 1 + (x.nnz > _CACHED_CELLS // 2)))
         return 1 if is_operator(x) else min(n, -(-n * d // _DEVICE_CELLS))
 
     def _part(self, rows: slice) -> Block:

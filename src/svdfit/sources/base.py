@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar
@@ -148,8 +147,8 @@ class Source(ABC):
         return stack(self._reduce(lambda block: [compute(block)], add, width))
 
     def _with(self, **attributes: Any) -> Self:
-        view = copy.copy(self)
-        view.__dict__.update(attributes)
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), **attributes)
         return view
 
     def _after_changes(self, finish: Callable[[Block], Summary]) -> Callable[[Block], Summary]:

@@ -13,6 +13,7 @@ Matrix: TypeAlias = Any
 Array: TypeAlias = np.ndarray[Any, Any]
 
 EPS = float(np.finfo(np.float64).eps)
+_GIL_CELLS = 500
 _DENSE_IS_QUICKER = 0.06  # the share of stored cells above which a Gram product is quicker on dense slabs
 
 
@@ -114,9 +115,25 @@ def scaled(x: Matrix, factors: Array | None) -> Matrix:
 
 def times(x: Matrix, right: Array) -> Matrix:
     """x @ right, dense and on the device of `x`."""
-    if type(x) is np.ndarray or not on_device(x):
+    if type(x) is np.ndarray:
+        return _product(x, right)
+    if not on_device(x):
         return x @ right
     return as_float(x, right.dtype.name) @ beside(right, x)
+
+
+def _product(a: Array, b: Array) -> Array:
+    """a @ b, with the GIL released. NumPy's operator holds it for a result of few cells, however long the sums are."""
+    if a.size + b.size < 2**14 or (cells := len(a) * b.size // len(b)) > _GIL_CELLS or not cells:
+        return a @ b
+    if a.flags.forc and b.flags.forc:
+        return np.dot(a, b)  # it would copy any other layout
+    count = _GIL_CELLS // cells + 1
+    if b.ndim == 1 or (length := len(b) // count) < 64:
+        return a @ b
+    end = count * length
+    parts = a[:, :end].reshape(len(a), count, length).swapaxes(0, 1) @ b[:end].reshape(count, length, -1)
+    return parts.sum(axis=0) + a[:, end:] @ b[end:]
 
 
 def times_upper(x: Matrix, triangle: Array, out: Array | None = None) -> Matrix:
@@ -135,7 +152,7 @@ def times_upper(x: Matrix, triangle: Array, out: Array | None = None) -> Matrix:
 def inner(x: Matrix, other: Matrix) -> Array:
     """xᵀ @ other as a NumPy array."""
     if type(x) is np.ndarray and type(other) is np.ndarray:
-        return _gram(x) if other is x else (other.T @ x).T  # BLAS is quicker with the thin factor first
+        return _gram(x) if other is x else _product(other.T, x).T  # BLAS is quicker with the thin factor first
     if other is x and is_sparse(x) and x.nnz > _DENSE_IS_QUICKER * x.shape[0] * x.shape[1]:
         slabs = (x[start : start + 1024].toarray() for start in range(0, x.shape[0], 1024))
         return sum(slab.T @ slab for slab in slabs)
@@ -156,7 +173,7 @@ def _gram(x: Array) -> Array:
             gram = single.T @ single
             if gram.diagonal().max() < 2**24:  # by Cauchy-Schwarz, no partial sum was larger
                 return gram.astype(x.dtype)
-    return x.T @ x
+    return _product(x.T, x)
 
 
 def sharing(kind: type, shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Matrix:

@@ -1,5 +1,6 @@
 """Running block ranges side by side, with one BLAS thread each."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -66,11 +67,22 @@ class _BlasThreads:
 blas_threads = _BlasThreads()
 
 
+@cache
+def _pool(process: int) -> Any:
+    """Starting threads takes as long as a small pass, so they are kept. A forked process needs its own.
+
+    A thread starts only when none is idle, and the bound is so high that a nested pass never waits for its caller.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(4096, "svdfit")
+
+
 def in_parallel(work: Callable[[Iterator[Item]], Value], items: Sequence[Item], threads: int) -> list[Value]:
     """Give each thread one consecutive range of `items`, and return the threads' results in order."""
     if threads == 1:
         return [work(iter(items))]
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import wait
     from contextvars import copy_context
 
     abandoned = threading.Event()
@@ -81,10 +93,12 @@ def in_parallel(work: Callable[[Iterator[Item]], Value], items: Sequence[Item], 
                 raise InterruptedError
             yield item
 
-    with blas_threads.single(), ThreadPoolExecutor(threads - 1) as pool:
+    with blas_threads.single():
+        # The context carries NumPy's floating-point error settings.
+        others = [_pool(os.getpid()).submit(copy_context().run, work, share(index)) for index in range(1, threads)]
         try:
-            # The context carries NumPy's floating-point error settings.
-            others = [pool.submit(copy_context().run, work, share(index)) for index in range(1, threads)]
             return [work(share(0)), *(future.result() for future in others)]
-        finally:
+        except BaseException:
             abandoned.set()
+            wait(others)
+            raise

@@ -28,7 +28,7 @@ class PolarsTable(Table):
         super().__init__(frame.height)
         self.frame, self.names = frame, frame.columns
         self._to_cast = set()
-        kinds = list(map(type, frame.dtypes))
+        kinds: list[Any] = list(map(type, frame.dtypes))
         for name, kind in () if set(kinds) <= _EXACT else zip(self.names, kinds):
             if kind.__name__ in _PRECISION:
                 self.precision[name] = _PRECISION[kind.__name__]
