@@ -27,18 +27,26 @@ def lsmr_budget(source: Source, order: int) -> int:
     return iterations if iterations >= 20 and cells >= 10**5 else 0
 
 
-def lanczos_budget(source: Source, order: int, k: int, *, gram_fits: bool) -> int:
-    """How many products with a vector take as long as the exact route. 0 where that is the better one."""
+def lanczos_budget(source: Source, order: int, k: int, *, gram_fits: bool) -> tuple[int, bool]:
+    """How many products with a vector take as long as the exact route, or 0 where that is the better one.
+
+    Second, whether a float32 Gram matrix is the cheaper way to the products that a search typically takes.
+    """
     width = block_size(k, source.density is not None)
     if order < 3 * k + 4 * width or (gram_fits and not source.in_memory):
-        return 0
+        return 0, False
     if not gram_fits:
-        return 10**6
-    cells = max(source.count_rows(), source.n_columns) * order
-    if source.density is None:
-        gram_seconds, product_seconds = cells * order / 1e11, cells * (4 + 40 / width) / 2.5e11
-    else:
-        gram_seconds = cells * order * min(2e-9 * source.density**2, 1e-11)
-        product_seconds = cells * source.density / 4e9
-    products = int((gram_seconds + order**3 / 3e10) / (product_seconds + order * k * 1e-9 + 5e-4 / width))
-    return products if products >= 6 * k + 5 * width else 0
+        return 10**6, False
+    cells, eigen = max(source.count_rows(), source.n_columns) * order, order**3 / 3e10
+    bookkeeping = order * k * 1e-9 + 5e-4 / width
+    if source.density is not None:
+        exact = cells * order * min(2e-9 * source.density**2, 1e-11) + eigen
+        products = int(exact / (cells * source.density / 4e9 + bookkeeping))
+        return products if products >= 6 * k + 5 * width else 0, False
+    typical, per_cell = 130 + 8 * k, (4 + 40 / width) / 1.5e11
+    exact = cells * (order / 9e10 + 1e-9) + eigen
+    direct = cells * 4.5e-9 + typical * (cells * per_cell + bookkeeping)
+    squared = cells * (order / 1.8e11 + 3e-9) + typical * (order**2 * per_cell / 2 + bookkeeping)
+    if exact < 1.1 * min(direct, squared):
+        return 0, False
+    return int(exact / (cells * per_cell + bookkeeping)), squared < direct

@@ -7,9 +7,26 @@ import numpy as np
 
 from svdfit.linalg.implicit import Implicit, View
 from svdfit.sources.base import add
-from svdfit.sources.matrices import Array, as_float, on_device
+from svdfit.sources.matrices import Array, as_float, inner, on_device
 from svdfit.sources.memory import fits_in_memory
 from svdfit.sources.threads import blas_threads, in_parallel
+
+
+def _rounded(view: View) -> View:
+    return View(*(None if part is None else as_float(part, "float32") for part in view))
+
+
+def rough_gram(matrix: Implicit, longest: float) -> Callable[[Array], Array] | None:
+    """As `rough_normal`, from a Gram matrix in place of a copy."""
+    if not 1e-6 < longest < 1e6:
+        return None
+
+    def squared(view: View) -> Array:
+        z = as_float(_rounded(view).dense(), "float32")
+        return inner(z, z)
+
+    gram = matrix.reduce(squared, width=matrix.n_columns)
+    return lambda right: gram @ right.astype(np.float32)
 
 
 def rough_normal(matrix: Implicit, longest: float) -> Callable[[Array], Array] | None:
@@ -19,11 +36,7 @@ def rough_normal(matrix: Implicit, longest: float) -> Callable[[Array], Array] |
         return None
     if not fits_in_memory(16 * source.count_rows() * source.n_columns * (source.density or 1)):
         return None
-
-    def rounded(view: View) -> list[View]:
-        return [View(*(None if part is None else as_float(part, "float32") for part in view))]
-
-    views = matrix.reduce(rounded, width=1 if source.density else 256)
+    views = matrix.reduce(lambda view: [_rounded(view)], width=1 if source.density else 256)
     threads = 1 if on_device(views[0].x) else min(blas_threads.count(), len(views))
 
     def product(right: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svdfit.linalg import small
-from svdfit.linalg.float32 import rough_normal
+from svdfit.linalg.float32 import rough_gram, rough_normal
 from svdfit.linalg.implicit import Implicit, View
 from svdfit.linalg.summary import Summary, merge, summarize
 from svdfit.sources import Block
@@ -32,16 +32,20 @@ def block_size(k: int, sparse: bool) -> int:
     return 8 if sparse and k < 12 else 16 if sparse or k <= 12 else 32
 
 
-def top_singular(matrix: Implicit, k: int, tol: float, most_products: int, size: float | None) -> Ritz:
-    """Stop when ‖Zᵀu − s v‖ ≤ tol s for each of the `k` triplets. `size` is the longest column's length, if known."""
+def top_singular(matrix: Implicit, k: int, tol: float, most_products: int, size: float | None, squared: bool = False) -> Ritz:
+    """Stop when ‖Zᵀu − s v‖ ≤ tol s for each of the `k` triplets. `size` is the longest column's length, if known.
+
+    With `squared`, the first round searches a float32 Gram matrix, whose products do not count.
+    """
     rng, d = small.seeded(), matrix.n_columns
     starts = block = block_size(k, matrix.source.density is not None)
     budget = _Budget(most_products)
-    rough = None if size is None else rough_normal(matrix, size)
+    rough = None if size is None else (rough_gram if squared else rough_normal)(matrix, size)
     locked, start = np.empty((d, 0)), rng.standard_normal((d, block))
     for _ in range(_MOST_ROUNDS):
         resolution = 1e-7 if rough else 0.0
-        found = _search(rough or matrix.normal, locked, start, k - locked.shape[1], tol / 3, resolution, budget)
+        allowance = _Budget(4 * d) if rough and squared else budget
+        found = _search(rough or matrix.normal, locked, start, k - locked.shape[1], tol / 3, resolution, allowance)
         rough = None
         s, vectors, residuals, image = _measure(matrix, np.hstack([locked, found]))
         rounding = 8 * d**0.5 * EPS * s[0]
@@ -142,20 +146,24 @@ def _measure(matrix: Implicit, vectors: Array) -> tuple[Array, Array, Array, Arr
     """Singular values and vectors within the span of `vectors`, the lengths of ZᵀZ v − s² v, and Z v if it is cheap."""
     keep = matrix.source.in_memory
 
+    def summary_of(image: Array) -> Summary | None:
+        return summarize(Block(image, image[:, :0]), False, "gram")
+
     def of_block(view: View) -> tuple[Summary | None, Array, list[Array]]:
         image = view.times(vectors)
-        rows = Block(to_host(image), view.y[:, :0])
-        return summarize(rows, False, "gram"), view.inner(image), [rows.x] * keep
+        return None if keep else summary_of(to_host(image)), view.inner(image), [to_host(image)] if keep else []
 
     summary, normal, images = matrix.reduce(
         of_block,
         lambda a, b: (merge(a[0], b[0]), a[1] + b[1], a[2] + b[2]),
-        width=vectors.shape[1] if matrix.source.density else 512,
+        width=vectors.shape[1] if matrix.source.density or keep else 512,
     )
+    image = np.concatenate(images) if keep else None
+    summary = summary if image is None else summary_of(image)
     assert summary is not None
     _, s, rotation = np.linalg.svd(summary.factor)
     s = np.pad(s, (0, len(rotation) - len(s)))
     normal = normal @ rotation.T
     for _ in range(2):
         normal -= vectors @ (vectors.T @ normal)
-    return s, vectors @ rotation.T, small.lengths(normal), np.concatenate(images) @ rotation.T if keep else None
+    return s, vectors @ rotation.T, small.lengths(normal), None if image is None else image @ rotation.T

@@ -284,7 +284,8 @@ class Problem(Columns):
         return found or spectrum_leading(self.spectrum(FULL_ACCURACY), k)
 
     def _by_lanczos(self, k: int, tol: float) -> Leading | None:
-        if not (budget := lanczos_budget(self.source, self.order, k, gram_fits=self.gram_fits)):
+        budget, squared = lanczos_budget(self.source, self.order, k, gram_fits=self.gram_fits)
+        if not budget:
             return None
         try:
             lengths = self.in_scaled_units(self.totals.lengths)
@@ -292,7 +293,7 @@ class Problem(Columns):
             return None
         matrix = self.transposed.matrix if self.wide else self.matrix
         with blas_threads.single():  # the passes bring their own threads
-            ritz = top_singular(matrix, k, tol, budget, lengths.max())
+            ritz = top_singular(matrix, k, tol, budget, lengths.max(), squared)
         if self.gram_fits and not ritz.converged:
             return None
         return Leading.of_ritz(ritz, tol, self.transposed if self.wide else None)

@@ -12,7 +12,7 @@ from svdfit.linalg import small
 from svdfit.linalg.bands import WORTH_BANDS, banded_svd
 from svdfit.linalg.implicit import View
 from svdfit.sources.caching import cached_property
-from svdfit.sources.matrices import EPS, Array, Matrix, beside, times
+from svdfit.sources.matrices import EPS, Array, Matrix, beside, times, times_upper
 
 FULL_ACCURACY = 64 * EPS  # as close as Householder QR comes
 TWO_STEPS = 100  # beyond this amplification, Z R⁻¹ in one product is visibly not orthonormal
@@ -145,17 +145,22 @@ class Root:
         p, s, v = found or small.graded_svd(square)
         return p, s, self.row_space() @ v if self.dependent.size else self.in_column_order(v)
 
-    def left_product(self, right: Array) -> Callable[[View], Matrix]:
-        """The function that gives a block's rows of Q @ right."""
+    def left_product(self, right: Array | None) -> Callable[[View], Matrix]:
+        """The function that gives a block's rows of Q @ right, or of Q itself."""
+        basis, upper = self.basis, right is None
         if self.polished_from is None or self.amplification < TWO_STEPS:
+            if right is None:
+                inverse = self.inverse
+                return lambda view: view.columns(basis).times(inverse, upper=True)
             whole = self.in_column_order(self.inverse @ right)
             return lambda view: view.times(whole)
         # The polishing pass measured this very product, rounding errors included, so the result is orthonormal.
-        (first, second, mean), basis = self.polished_from, self.basis
-        right = second @ right
+        first, second, mean = self.polished_from
+        right = second if right is None else second @ right
 
         def product(view: View) -> Matrix:
             q = view.columns(basis).times(first, upper=True)
-            return times(q - beside(view.level() * mean, q) if mean.any() else q, right)
+            q = q - beside(view.level() * mean, q) if mean.any() else q
+            return times_upper(q, right) if upper else times(q, right)
 
         return product

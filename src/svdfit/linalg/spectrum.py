@@ -162,7 +162,7 @@ class TallSpectrum(Spectrum):
         right = self._svd[0] if rotation is None else self._svd[0] @ rotation
         return self.orthonormal_rows(right)
 
-    def orthonormal_rows(self, right: Array) -> Source:
+    def orthonormal_rows(self, right: Array | None) -> Source:
         """The rows of Q @ right, where Q is the root's orthonormal factor."""
         if self.matrix is None:
             raise UnavailableError(
@@ -174,7 +174,7 @@ class TallSpectrum(Spectrum):
             view = view_of(block)
             return Block(product(view), view.y, block.w, block.groups)
 
-        return self.matrix.source.map(to_left, n_columns=right.shape[1], density=None)
+        return self.matrix.source.map(to_left, n_columns=self.rank if right is None else right.shape[1], density=None)
 
     def thin(self) -> Block:
         assert self.matrix is not None
@@ -187,7 +187,7 @@ class TallSpectrum(Spectrum):
         return self.root.shortest(self.root.inverse)
 
     def whitened(self) -> tuple[Source, Array]:
-        return self.orthonormal_rows(np.eye(self.rank)), self.root.qty
+        return self.orthonormal_rows(None if self.rank else np.eye(0)), self.root.qty
 
     def pinv_transposed(self) -> Matrix:
         right = self.whitening().T

@@ -135,10 +135,11 @@ class WideSpectrum(Spectrum):
         return self._orthonormal_times(self._svd[0][:, :count])
 
     def row_space(self) -> Array:
-        return self._orthonormal_times(np.eye(self.rank))
+        return self._orthonormal_times(None if self.rank else np.eye(0))
 
-    def _orthonormal_times(self, right: Array) -> Array:
-        return to_host(self.rows.matrix.rows(self.root.left_product(right), width=right.shape[1]))
+    def _orthonormal_times(self, right: Array | None) -> Array:
+        width = self.rank if right is None else right.shape[1]
+        return to_host(self.rows.matrix.rows(self.root.left_product(right), width=width))
 
     def left(self, rotation: Array | None = None) -> Source:
         u = self.rows.to_rows(self._svd[2] if rotation is None else self._svd[2] @ rotation)

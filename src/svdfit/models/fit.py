@@ -120,9 +120,10 @@ class FitResult(LinearResult):
         spectrum = self._spectrum(1e-6)
         if self.wide or not spectrum.rank:
             return spectrum.s
-        return np.linalg.svd(
-            spectrum.root.matrix() * small.reciprocal(self._totals.lengths + self._noise), compute_uv=False
-        )
+        unit = spectrum.root.matrix() * small.reciprocal(self._totals.lengths + self._noise)
+        if len(unit) > 200 and spectrum.root.amplification < 1e3:  # squaring then leaves seven digits or more
+            return np.sqrt(np.linalg.eigvalsh(unit @ unit.T)[::-1])
+        return np.linalg.svd(unit, compute_uv=False)
 
     @property
     def condition_number(self) -> float:

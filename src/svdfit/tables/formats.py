@@ -15,7 +15,7 @@ from svdfit.tables.arrays import MatrixTable
 from svdfit.tables.file import File
 from svdfit.tables.names import listing, numbered, quoted
 from svdfit.tables.origin import Origin
-from svdfit.tables.table import BLOCK_CELLS, Reader, Request, Table
+from svdfit.tables.table import BLOCK_CELLS, Reader, Request, Table, read_ahead
 
 _STREAMED_CELLS = 100e6 / 8
 
@@ -116,9 +116,12 @@ class Parquet:
         # Polars holds a whole row group of the columns it reads, and one group can be most of a file.
         size = max(len(names) // 8, 4) if request.in_batches else len(names)
         scans = [scan.select(pl.selectors.by_name(names[at : at + size])) for at in range(0, len(names), size)]
-        for start in range(0, self.n_rows, 4 * step):
+
+        def read(start: int) -> tuple[int, pl.DataFrame]:
             with _reading(self.origin, "Parquet"):
-                frame = pl.DataFrame([column for scan in scans for column in scan.slice(start, 4 * step).collect()])
+                return start, pl.DataFrame([part for scan in scans for part in scan.slice(start, 4 * step).collect()])
+
+        for start, frame in read_ahead(map(read, range(0, self.n_rows, 4 * step))):
             for offset in range(0, frame.height, step):
                 table = PolarsTable(frame.slice(offset, step))
                 table.title, table.first_row = self.origin.title, start + offset
