@@ -194,3 +194,16 @@ def test_concurrent_calls_agree_and_restore_blas_threads():
     assert len(found) == 12
     assert max(relative_error(x, want) for x in found) < 1e-7
     assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("size", [1, 2.0**400])
+def test_the_pseudo_inverse_of_a_very_wide_matrix_takes_no_square_of_its_width(size):
+    a = np.random.default_rng(0).normal(size=(3, 200_000))
+    a[:, 0] *= 1e9
+    np.testing.assert_allclose(a @ linalg.pinv(a * size) * size, np.eye(3), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rounding_in_long_rows_is_no_direction(seed):
+    a = with_spectrum(np.random.default_rng(seed), 20, 15_000, np.geomspace(1, 1e-6, 7))
+    assert linalg.lstsq(a, a[:, 0], method="qr").rank == 7

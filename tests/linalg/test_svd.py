@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
@@ -6,6 +7,8 @@ from scipy.sparse.linalg import aslinearoperator
 
 from svdfit import linalg
 from svdfit.errors import SvdfitError
+from svdfit.linalg.costs import lanczos_budget
+from svdfit.sources import ArraySource
 
 
 def assert_orthonormal(result, within):
@@ -38,6 +41,48 @@ def test_a_sample_preconditions_very_tall_matrices(condition, form):
     assert np.abs(s - want[:k]).max() < 200 * EPS * want[0]
     assert np.linalg.norm(u * s @ vt - a, 2) < 200 * EPS * want[0] + want[k:].max(initial=0)
     assert (a == before).all()
+
+
+BANDS = {
+    "gentle": np.geomspace(1, 1e-2, 150),
+    "tied steps": np.repeat([1, 1e-1, 1e-2], 50),
+    "towering": np.r_[1e7, 1e5, 1e5, 1e3, np.linspace(1, 0.2, 146)],
+    "a few tiny": np.r_[np.ones(147), 1e-3, 1e-5, 1e-7],
+}
+
+
+@pytest.mark.parametrize("name", BANDS)
+@pytest.mark.parametrize("n", [160, 400])
+def test_nearly_square_matrices_are_taken_band_by_band(name, n):
+    want = BANDS[name] / BANDS[name][0]
+    a = with_spectrum(np.random.default_rng(0), n, 150, want)
+    u, s, vt = result = linalg.svd(a)
+    assert "band" in result.reason
+    assert_orthonormal(result, 100 * EPS)
+    assert (np.diff(s) <= 0).all()
+    assert np.abs(s - want).max() < 30 * EPS
+    assert np.linalg.norm(u * s @ vt - a, 2) < 200 * EPS
+
+
+@pytest.mark.parametrize("form", ["huge", "tiny", "dask"])
+@pytest.mark.parametrize("k", [None, 5])
+def test_u_is_orthonormal_on_the_routes_without_a_second_gram_pass(form, k):
+    a = with_spectrum(np.random.default_rng(0), 900, 20, np.r_[1, 1e-3, np.geomspace(1e-8, 1e-11, 18)])
+    given = {"huge": a * 2.0**400, "tiny": a * 2.0**-400, "dask": da.from_array(a, chunks=(300, 20))}[form]
+    u, s, vt = map(np.asarray, linalg.svd(given, k))
+    assert np.abs(u.T @ u - np.eye(len(s))).max() < 100 * EPS
+    assert np.abs(a @ vt.T - u * (s / s[0])).max() < 100 * EPS
+
+
+@pytest.mark.parametrize("name", ["slow decay", "repeated", "dominant"])
+def test_top_k_on_a_float32_gram_matrix(name):
+    want = np.r_[SPECTRA[name], np.full(500, SPECTRA[name][-1] / 2)]
+    a = with_spectrum(np.random.default_rng(0), 3000, 900, want)
+    assert lanczos_budget(ArraySource(a), 900, 6, gram_fits=True)[1]
+    u, s, vt = linalg.svd(a, 6)
+    rounding = 300 * EPS * want[0]
+    assert np.all(np.abs(s - want[:6]) <= 1e-9 * want[:6] + rounding)
+    assert np.all(np.linalg.norm(a.T @ u - vt.T * s, axis=0) <= 1e-6 * s + rounding)
 
 
 def test_a_bad_cell_outside_the_sample_is_named():

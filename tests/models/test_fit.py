@@ -265,3 +265,17 @@ def test_the_target_never_stands_in_for_a_column_that_differs_in_case(rng, tmp_p
     svdfit.fit(table, "t").save(tmp_path / "model")
     with pytest.raises(svdfit.SvdfitError, match="no column 'T'"):
         svdfit.load(tmp_path / "model").predict({"t": table["t"]})
+
+
+@pytest.mark.parametrize("method", ["auto", "qr"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_very_wide_data_in_mixed_units_know_what_is_estimable(rng, method, dtype):
+    x = rng.normal(size=(12, 90_000)) * 10 ** rng.uniform(-4, 4, 90_000)
+    x[:, 1], x[:, 2], x[11] = 3, 0, x[10]
+    x[11, 0] = x[10, 0] + 1e4  # only this column tells the last two rows apart
+    x = x.astype(dtype)
+    fit = svdfit.fit(x, rng.normal(size=12), method=method)
+    assert np.flatnonzero(fit.estimable).tolist() == [0]
+    fit.predict(x)
+    with pytest.warns(svdfit.SvdfitWarning, match="1 of 2 rows"):
+        fit.predict(np.vstack([x[0], np.where(x.std(axis=0) < 1e-3, x[1], x[0])]))

@@ -7,6 +7,7 @@ and the columns below that band are squared and rotated again, on their own smal
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from svdfit.linalg import small
 from svdfit.sources.matrices import EPS, Array, squares, times_upper
@@ -50,7 +51,7 @@ def _rotated(a: Array, level: _Level) -> tuple[Array, Array] | None:
         v = np.linalg.svd(small.triangular(a))[2].T
         return a @ v, v
     gram = a.T @ a
-    if not level.vetted and len(gram) > _FEW and not _falls_gently(gram, len(a), level):
+    if not level.vetted and len(gram) > _FEW and not _falls_gently(a, gram, level):
         return _deflated(a, gram, level)
     values, v = small.eigenpairs(gram)
     turned, head = a @ v, np.count_nonzero(values >= level.floor(values[0]))
@@ -62,12 +63,13 @@ def _rotated(a: Array, level: _Level) -> tuple[Array, Array] | None:
     return turned, v
 
 
-def _falls_gently(gram: Array, n_rows: int, level: _Level) -> bool:
+def _falls_gently(a: Array, gram: Array, level: _Level) -> bool:
     """Whether the first band holds a good share of the values. Cholesky's pivots have their geometric mean."""
-    if (triangle := small.cholesky(gram)) is None:
+    triangle = a if a.shape == gram.shape and scipy.linalg.bandwidth(a)[0] == 0 else small.cholesky(gram)
+    if triangle is None:
         return False
-    largest, typical = small.norm_estimate(triangle) ** 2, np.exp(2 * np.log(triangle.diagonal()).mean())
-    return bool(typical * min(n_rows / len(gram), 4) ** 3 > level.floor(largest))
+    largest, typical = small.norm_estimate(triangle) ** 2, np.exp(2 * np.log(np.abs(triangle.diagonal())).mean())
+    return bool(typical * min(len(a) / len(gram), 4) ** 3 > level.floor(largest))
 
 
 def _deflated(a: Array, gram: Array, level: _Level) -> tuple[Array, Array] | None:

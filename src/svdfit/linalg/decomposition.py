@@ -14,10 +14,10 @@ from svdfit.linalg.leading import Leading, spectrum_leading, straightened
 from svdfit.linalg.moments import require_finite
 from svdfit.linalg.planner import Problem
 from svdfit.linalg.preconditioned import preconditioned_svd
-from svdfit.linalg.root import FULL_ACCURACY
+from svdfit.linalg.root import FULL_ACCURACY, TWO_STEPS
 from svdfit.sources import ArraySource, Source
 from svdfit.sources.caching import cached_property
-from svdfit.sources.matrices import Array, Matrix, as_float, beside, is_dask, to_host
+from svdfit.sources.matrices import Array, Matrix, as_float, beside, to_host
 
 
 class SVD:
@@ -82,6 +82,8 @@ def _by_planner(tall: Source, k: int, tol: float) -> tuple[Leading, Callable[[Ar
         spectrum = problem.spectrum()
         flips = np.sign((spectrum.right_vectors(rank) * right[:, :rank]).sum(axis=0))
         u = spectrum.left(np.eye(spectrum.rank, rank) * flips).rows(lambda block: block.x, width=spectrum.rank)
+        if spectrum.root.polished_from is None and spectrum.root.amplification >= TWO_STEPS:
+            u = straightened(u, leading.s[:rank])
         return u if rank == k else small.completed(to_host(u), k)
 
     return leading, left
@@ -99,8 +101,8 @@ def decompose_operator(operator: Matrix, k: int, tol: float) -> tuple[Leading, C
 def _left_of(times: Callable[[Array], Matrix], right: Array, s: Array) -> Matrix:
     kept = s > 0
     u = times(right[:, kept] / s[kept])
-    if kept.all() and (is_dask(u) or s[0] < 30 * s[-1]):
-        return u
+    if kept.all():
+        return straightened(u, s)
     return small.completed(straightened(to_host(u), s[kept]), len(s))
 
 

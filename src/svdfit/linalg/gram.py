@@ -57,9 +57,10 @@ def gram_root(matrix: Implicit, moments: Moments) -> tuple[Root, int]:
         rank = len(rows)
     if weak.size or error > _MOST_ERROR:
         raise GramFailure("The Gram matrix does not resolve these columns. Use method='auto' or 'qr'.")
-    return _with_errors(
-        Root.of_rows(rows * moments.magnitudes[order], order, moments.cross), moments, error
-    ), remeasured
+    root = Root.of_rows(rows * moments.magnitudes[order], order, moments.cross)
+    if rank == len(inverse):
+        root = root.revised(unit_inverse=inverse * small.lengths(rows[:, :rank])[:, None])
+    return _with_errors(root, moments, error), remeasured
 
 
 def _without_pivots(gram: Array, moments: Moments) -> Root | None:

@@ -32,7 +32,9 @@ def block_size(k: int, sparse: bool) -> int:
     return 8 if sparse and k < 12 else 16 if sparse or k <= 12 else 32
 
 
-def top_singular(matrix: Implicit, k: int, tol: float, most_products: int, size: float | None, squared: bool = False) -> Ritz:
+def top_singular(
+    matrix: Implicit, k: int, tol: float, most_products: int, size: float | None, squared: bool = False
+) -> Ritz:
     """Stop when ‖Zᵀu − s v‖ ≤ tol s for each of the `k` triplets. `size` is the longest column's length, if known.
 
     With `squared`, the first round searches a float32 Gram matrix, whose products do not count.

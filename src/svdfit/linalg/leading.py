@@ -13,7 +13,7 @@ from svdfit.linalg.lanczos import Ritz
 from svdfit.linalg.moments import Moments
 from svdfit.linalg.spectrum import Spectrum
 from svdfit.linalg.wide import Transposed
-from svdfit.sources.matrices import EPS, Array, to_host
+from svdfit.sources.matrices import EPS, Array, Matrix, inner, times, to_host
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ def _right_vectors(s: Array, vectors: Array, rows: Transposed | None) -> Callabl
     return lambda count: straightened(to_host(rows.matrix.times(vectors[:, :count] / s[:count])), s[:count])
 
 
-def straightened(vectors: Array, s: Array) -> Array:
+def straightened(vectors: Matrix, s: Array) -> Matrix:
     """Z v / s picks up rounding along the stronger directions. This removes it, where it would show."""
     if not len(s) or s[0] < 30 * s[-1]:
         return vectors
-    triangle = small.cholesky(vectors.T @ vectors)
-    return vectors if triangle is None else vectors @ small.invert_upper(triangle)
+    triangle = small.cholesky(inner(vectors, vectors))
+    return vectors if triangle is None else times(vectors, small.invert_upper(triangle))

@@ -39,10 +39,18 @@ def apply_rule(root: Root, noise: Array, most: int) -> Root:
 
 def root_of_matrix(z: Array, y: Array, leftover: Array, noise: Array, most: int) -> Root:
     """The rule applied to a matrix that is small enough to hold."""
-    in_noise_units = z * small.reciprocal(noise)
-    rank = min(most, int(np.count_nonzero(np.linalg.svd(in_noise_units, compute_uv=False) > 1))) if z.size else 0
-    order = small.pivot_order(in_noise_units) if rank else np.arange(z.shape[1])
+    rank, order = 0, np.arange(z.shape[1])
+    if z.size:
+        rows, pivots = small.pivoted_qr(z * small.reciprocal(noise))
+        # An SVD's own rounding can pass for a direction. What the strong pivots leave is small, and bounds the rest.
+        strong = int(np.count_nonzero(np.abs(rows.diagonal()) > 1e6))
+        rank = min(most, _count_above_one(rows), strong + _count_above_one(rows[strong:, strong:]))
+        order = pivots if rank else order
     return _tidied(_on_basis(z, y, leftover, order, rank), noise)
+
+
+def _count_above_one(a: Array) -> int:
+    return int(np.count_nonzero(np.linalg.svd(a, compute_uv=False) > 1)) if a.size else 0
 
 
 def _on_basis(z: Array, y: Array, leftover: Array, order: Array, rank: int) -> Root:
@@ -63,9 +71,9 @@ def _tidied(root: Root, noise: Array) -> Root:
     if np.abs(root.relations).max() <= _LARGEST_RELATION:
         return root
     combinations = root.in_column_order(np.eye(root.rank), root.relations.T).T
-    order = small.pivot_order(combinations / np.abs(combinations).max(axis=1, keepdims=True))
+    order = small.pivoted_qr(combinations / np.abs(combinations).max(axis=1, keepdims=True))[1]
     basis = order[: root.rank]
-    order[: root.rank] = basis[small.pivot_order(root.matrix()[:, basis] / noise[basis])]
+    order[: root.rank] = basis[small.pivoted_qr(root.matrix()[:, basis] / noise[basis])[1]]
     moved = _on_basis(root.matrix(), root.qty, root.leftover, order, root.rank)
     return without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise)
 

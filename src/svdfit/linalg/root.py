@@ -149,9 +149,9 @@ class Root:
         """The function that gives a block's rows of Q @ right, or of Q itself."""
         basis, upper = self.basis, right is None
         if self.polished_from is None or self.amplification < TWO_STEPS:
-            if right is None:
-                inverse = self.inverse
-                return lambda view: view.columns(basis).times(inverse, upper=True)
+            if right is None or 2 * self.rank < self.n_columns:
+                on_basis = self.inverse if right is None else self.inverse @ right
+                return lambda view: view.columns(basis).times(on_basis, upper=upper)
             whole = self.in_column_order(self.inverse @ right)
             return lambda view: view.times(whole)
         # The polishing pass measured this very product, rounding errors included, so the result is orthonormal.

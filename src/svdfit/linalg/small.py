@@ -143,10 +143,11 @@ def complement(vectors: Array) -> Array:
     return basis
 
 
-def pivot_order(a: Array) -> Array:
-    """Columns in the order that takes the one with most length left each time."""
+def pivoted_qr(a: Array) -> tuple[Array, Array]:
+    """R, and the order of its columns: the one with most length left comes next each time."""
     with quiet_pool(len(a)):
-        return lapack.dgeqp3(a, lwork=64 * (a.shape[1] + 1))[1] - 1
+        factor, pivots, *_ = lapack.dgeqp3(a, lwork=64 * (a.shape[1] + 1))
+    return np.triu(factor[: a.shape[1]]), pivots - 1
 
 
 def eigenpairs(gram: Array, count: int | None = None) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,8 +77,11 @@ class Spectrum(ABC):
         return small.complement(self.row_space())
 
     @abstractmethod
-    def null_tests(self) -> Array:
-        """Null vectors to which a row is orthogonal only if it lies in the span of V (but for a fluke)."""
+    def null_tests(self, mix: Callable[[], Array]) -> Array:
+        """Null vectors to which a row is orthogonal only if it lies in the span of V (but for a fluke).
+
+        Where there are too many, one that is made from the random vector `mix()` does the work of them all.
+        """
 
     @abstractmethod
     def left(self, rotation: Array | None = None) -> Source:
@@ -155,8 +159,13 @@ class TallSpectrum(Spectrum):
         few = 2 * self.rank >= self.root.n_columns
         return np.linalg.qr(self.root.null_vectors())[0] if few else super().null_space()
 
-    def null_tests(self) -> Array:
-        return self.root.null_vectors()
+    def null_tests(self, mix: Callable[[], Array]) -> Array:
+        root = self.root
+        wide = self.matrix is not None and 0 < self.totals.dimensions < root.n_columns
+        if not wide or root.n_columns * len(root.dependent) <= 2**20:
+            return root.null_vectors()
+        free = mix()[root.dependent]
+        return root.in_column_order(-root.relations @ free, free)
 
     def left(self, rotation: Array | None = None) -> Source:
         right = self._svd[0] if rotation is None else self._svd[0] @ rotation

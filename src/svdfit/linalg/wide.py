@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -160,9 +161,8 @@ class WideSpectrum(Spectrum):
     def whitened(self) -> tuple[Source, Array]:
         return self.left(), self.uty
 
-    def null_tests(self) -> Array:
-        """One random null vector does the work of them all."""
-        random = small.seeded().standard_normal((len(self.totals.shift), 1))
+    def null_tests(self, mix: Callable[[], Array]) -> Array:
+        random = mix()
         return random - self._solve(self.rows.fitted(random), np.zeros(1), 0.0).coef
 
     def solve(self, alpha: Array) -> Solution:

@@ -89,8 +89,8 @@ class FitResult(LinearResult):
     @property
     def _null_rounding(self) -> Array:
         """The size below which an entry of `_null` stands for 0. A tall matrix's relations hold exact zeros."""
-        lengths = self._totals.lengths[:, None]
-        return self.wide * 1e-9 * (np.abs(self._null) * lengths).max(initial=0) * small.reciprocal(lengths)
+        sizes = self._sizes[:, None]
+        return self.wide * 1e-9 * (np.abs(self._null) * sizes).max(initial=0) * small.reciprocal(sizes)
 
     @lazy
     def estimable(self) -> Array:

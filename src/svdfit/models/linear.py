@@ -187,14 +187,24 @@ class LinearResult(Result):
     @lazy
     def _null(self) -> Array:
         """Null vectors in the columns' own units."""
-        null = self._spectrum(None).null_tests()
-        return null if self._scale is None else null * self._scale[:, None]
+        scale = np.reshape(1.0 if self._scale is None else self._scale, (-1, 1))
+
+        def mix() -> Array:
+            """Each column has an equal say, whatever its units."""
+            sizes = self._sizes[:, None]
+            draws = small.seeded().standard_normal(sizes.shape)
+            return draws / np.where(sizes > 0, sizes, sizes.max() or 1) / scale
+
+        return self._spectrum(None).null_tests(mix) * scale
+
+    @property
+    def _sizes(self) -> Array:
+        """The columns' lengths, with a floor under those that are mostly rounding."""
+        return self._totals.lengths + 1.6e9 * self._noise
 
     def _slack(self, null: Array) -> Array:
         """How far from 0 the product of a centred row with a null vector may be through rounding alone."""
-        totals = self._totals
-        per_column = (1e-8 * totals.lengths + 16 * self._noise) / totals.weight**0.5
-        return small.lengths(null * per_column[:, None]) + 1e-300
+        return 1e-8 / self._totals.weight**0.5 * small.lengths(null * self._sizes[:, None]) + 1e-300
 
     def outside_span(self, new: Any) -> Matrix:
         """The share of each (centred) new row's length that lies outside the span of the training rows.
