@@ -1,5 +1,6 @@
 """Seeded problems, thickest where routes switch and the rank rule decides, judged against extended precision."""
 
+import math
 import warnings
 
 import numpy as np
@@ -78,7 +79,7 @@ def _is_shortest_within_noise(model, x, root, intercept, precision):
     A term that small may be rounding or real, and the shortest fit can differ by any factor between the two.
     """
     null, unit = model._null, np.maximum(np.abs(x).max(axis=0), 1e-300)
-    if not 0 < null.shape[1] == x.shape[1] - model.rank:
+    if null.shape != (x.shape[1], x.shape[1] - model.rank) or not null.size:
         return False
     x, scaled = x / unit, null * unit[:, None]
     scaled /= np.abs(scaled).max(axis=0)
@@ -88,15 +89,23 @@ def _is_shortest_within_noise(model, x, root, intercept, precision):
     return (np.linalg.norm(z @ scaled, axis=0) <= noise).all() and orthogonal.all()
 
 
-def judge(seed, store=_stored):
+def _fitted(problem, store, grow):
+    """With `grow`, copies of the rows or columns make the problem large, and leave its answer known."""
+    x, y, w, intercept, alpha, method, form, _ = problem
+    copies = 300_000 // x.size
+    down, across = {None: (1, 1), "rows": (copies, 1), "columns": (1, copies // 16)}[grow]
+    stored, y = store(np.tile(x, (down, across)), form), np.tile(y, down)
+    options = {"weights": None if w is None else np.tile(w, down), "intercept": intercept, "method": method}
+    with warnings.catch_warnings(action="error"):
+        model = svdfit.ridge(stored, y, alpha * down * across, **options) if alpha else svdfit.fit(stored, y, **options)
+        return model, model.rank, across * model.coef.reshape(across, -1)
+
+
+def judge(seed, store=_stored, grow=None):
     """ "right", "refused", "undetermined" (the stored digits leave a rank or relation open), or what went wrong."""
-    x, y, w, intercept, alpha, method, form, exact = draw(seed)
-    options = {"weights": w, "intercept": intercept, "method": method}
+    x, y, w, intercept, alpha, _, form, exact = problem = draw(seed)
     try:
-        with warnings.catch_warnings(action="error"):
-            stored = store(x, form)
-            model = svdfit.ridge(stored, y, alpha, **options) if alpha else svdfit.fit(stored, y, **options)
-            rank = model.rank
+        model, rank, coefs = _fitted(problem, store, grow)
     except svdfit.SvdfitError as error:
         return "refused" if "weights span" in str(error) else f"refused without cause: {error}"
     precision, x = np.finfo(x.dtype if x.dtype.kind == "f" else float).eps, x.astype(float)
@@ -121,7 +130,8 @@ def judge(seed, store=_stored):
         fitted = (x @ (coef - want) + (constant - level)) * root[:, 0]
         return np.array([np.abs(coef - want).max(), np.abs(fitted).max()])
 
-    found = gaps(model.coef, model.intercept)
+    found = gaps(np.array([math.fsum(column) for column in coefs.T]) / len(coefs), model.intercept)
+    found[0] = np.abs(coefs - want).max()
     floor = EPS * np.array([np.abs(want).max(), (lengths @ np.abs(want) + np.abs(y).max()) * root.max()])
     rng = np.random.default_rng(seed)
     for _ in range(4):
@@ -154,5 +164,7 @@ def judge(seed, store=_stored):
     if good.all():
         return "right"
     if good[1] and not exact and not alpha and _is_shortest_within_noise(model, x, root, intercept, precision):
+        return "undetermined"
+    if grow and judge(seed) == "undetermined":
         return "undetermined"
     return f"errors {found}, where {moved + floor} is due"

@@ -34,8 +34,8 @@ class Columns:
         self._cross: Array | None = None  # Zᵀy as first seen
         self._checked: bool | None = None  # None outside `checked_once`
         rows = source.n_used or source.n_rows
-        self.wide = self.replayable and rows is not None and 0 < rows - centred < source.n_columns
-        self.order = rows - centred if self.wide and rows else source.n_columns  # of the Gram matrix
+        self.wide = self.replayable and rows is not None and max(rows - centred, 1) < source.n_columns
+        self.order = max(rows - centred, 1) if self.wide and rows else source.n_columns  # of the Gram matrix
 
     @property
     def totals(self) -> Totals:

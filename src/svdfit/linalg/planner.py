@@ -38,7 +38,7 @@ from svdfit.linalg.summary import Summary, merge, slab_height, summarize
 from svdfit.linalg.wide import wide_spectrum
 from svdfit.sources import ArraySource, Source
 from svdfit.sources.caching import cached_property
-from svdfit.sources.matrices import Array
+from svdfit.sources.matrices import EPS, Array
 from svdfit.sources.memory import require_memory
 from svdfit.sources.threads import blas_threads
 
@@ -267,6 +267,8 @@ class Problem(Columns):
         )
         if not (np.isfinite(residual_norm).all() and np.isfinite(coef).all()):
             return solution
+        if self.weight_spread > STIFF and history[-1] * inverse.amplification > 1e-6 and history[-1] > 1e-3 * EPS:
+            raise HiddenRank.by(self.weight_spread)
         reason = f"{solution.reason}; refined in double-double arithmetic"
         return Solution(coef, residual_norm, solution.method, reason, solution.history + history, True, intercept)
 

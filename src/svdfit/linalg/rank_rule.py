@@ -18,8 +18,12 @@ _LARGEST_RELATION = 8.0
 def relative_noise(precision: float | Array, n_rows: int, n_columns: int) -> Array:
     """Room for columns that were computed from others, and for float64 text cut to 15 digits."""
     terms = min(n_rows, n_columns) ** 0.5
-    crowding = max(1.0, n_columns / max(n_rows, 1)) ** 0.5
-    return crowding * np.maximum(precision * (1 + terms / 4), EPS * (16 + 2 * terms))
+    return _crowding(n_rows, n_columns) * np.maximum(precision * (1 + terms / 4), EPS * (16 + 2 * terms))
+
+
+def _crowding(n_rows: int, n_columns: int) -> float:
+    """The noise of many columns adds up in a few directions."""
+    return max(1.0, n_columns / max(n_rows, 1)) ** 0.5
 
 
 def column_noise(totals: Totals, precision: float | Array) -> Array:
@@ -32,7 +36,7 @@ def apply_rule(root: Root, noise: Array, most: int) -> Root:
     """`root` without its directions of noise, and with a rank of at most `most`."""
     # The Frobenius norm bounds the inverse, so this proves that every direction counts.
     if root.rank <= most and np.square(root.unit_inverse.T * (noise[root.basis] / root.lengths)).sum() < 1:
-        return _tidied(root, noise)
+        return _tidied(root, noise, most)
     found = root_of_matrix(root.matrix(), root.qty, root.leftover, noise, most)
     return found.revised(error=root.error, leftover_error=root.leftover_error)
 
@@ -46,7 +50,7 @@ def root_of_matrix(z: Array, y: Array, leftover: Array, noise: Array, most: int)
         strong = int(np.count_nonzero(np.abs(rows.diagonal()) > 1e6))
         rank = min(most, _count_above_one(rows), strong + _count_above_one(rows[strong:, strong:]))
         order = pivots if rank else order
-    return _tidied(_on_basis(z, y, leftover, order, rank), noise)
+    return _tidied(_on_basis(z, y, leftover, order, rank), noise, most)
 
 
 def _count_above_one(a: Array) -> int:
@@ -62,20 +66,40 @@ def _on_basis(z: Array, y: Array, leftover: Array, order: Array, rank: int) -> R
     return Root(basis, dependent, triangle, small.solve_upper(triangle, q.T @ z[:, dependent]), qty, leftover)
 
 
-def _tidied(root: Root, noise: Array) -> Root:
+def _tidied(root: Root, noise: Array, most: int) -> Root:
     """Minimum norm is in the columns' own units. It keeps its digits only if no relation holds a term of mere noise
     (on a short column, that is a huge multiplier), and if long columns serve as the basis."""
     if not root.relations.size:
         return root
+    noise = noise / _crowding(most + 1, len(noise))  # a relation is about one column, not about them all
     root = without_noise_terms(root, noise)
     if np.abs(root.relations).max() <= _LARGEST_RELATION:
         return root
-    combinations = root.in_column_order(np.eye(root.rank), root.relations.T).T
-    order = small.pivoted_qr(combinations / np.abs(combinations).max(axis=1, keepdims=True))[1]
-    basis = order[: root.rank]
-    order[: root.rank] = basis[small.pivoted_qr(root.matrix()[:, basis] / noise[basis])[1]]
+    order = _long_basis_first(root, noise)
     moved = _on_basis(root.matrix(), root.qty, root.leftover, order, root.rank)
     return without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise)
+
+
+def _long_basis_first(root: Root, noise: Array) -> Array:
+    combinations = root.in_column_order(np.eye(root.rank), root.relations.T).T
+    combinations /= np.abs(combinations).max(axis=1, keepdims=True)
+    in_noise_units, order = root.matrix() * small.reciprocal(noise), small.pivoted_qr(combinations)[1]
+    for _ in range(root.rank):
+        q, triangle = np.linalg.qr(in_noise_units[:, order[: root.rank]])
+        if not (weak := np.abs(triangle.diagonal()) < 0.25).any():
+            break
+        # The rounding in a copy of a long column can outweigh all of a short one. Such copies are struck out.
+        sound = int(weak.argmax())
+        spanned = small.lengths(q[:, sound:].T @ in_noise_units) < 0.25
+        spanned[order[:sound]], spanned[order[sound]] = False, True
+        combinations[:, spanned] = 0
+        rows, other = small.pivoted_qr(combinations)
+        if not rows.diagonal().all():
+            break
+        order = other
+    basis = order[: root.rank]
+    order[: root.rank] = basis[small.pivoted_qr(in_noise_units[:, basis])[1]]
+    return order
 
 
 def without_noise_terms(root: Root, noise: Array) -> Root:

@@ -77,7 +77,7 @@ def refine_wide(
         coef, dual, residual = coef + change, dual + step, residual - fitted
         size = np.sqrt(squares(change, 0) + alpha * squares(step, 0))
         reach = np.sqrt(squares(coef, 0) + alpha * squares(dual, 0))
-        reach = reach + inverse.amplification**2 * np.hypot(leftover, alpha * small.lengths(dual)) / norm
+        reach = reach + inverse.amplification * np.hypot(leftover, alpha * small.lengths(dual)) / norm
         if progress.settled(size, reach, floor=inverse.amplification):
             return coef, small.lengths(residual), tuple(progress.history)
         step = inverse.apply(residual - alpha * dual)

@@ -161,7 +161,7 @@ class TallSpectrum(Spectrum):
 
     def null_tests(self, mix: Callable[[], Array]) -> Array:
         root = self.root
-        wide = self.matrix is not None and 0 < self.totals.dimensions < root.n_columns
+        wide = self.matrix is not None and self.totals.dimensions < root.n_columns
         if not wide or root.n_columns * len(root.dependent) <= 2**20:
             return root.null_vectors()
         free = mix()[root.dependent]
@@ -218,7 +218,8 @@ class TallSpectrum(Spectrum):
             coef = self.v_times(self.uty / (s + alpha / s))
             residual_norm = np.hypot(root.leftover, small.lengths(self.uty / (1 + s / alpha * s)))
             squared = min(self.tolerance, EPS * small.spread(self.s) ** 2)  # what the eigensolver may have lost
-            rough = max(root.leftover_error, squared) > FULL_ACCURACY
+            # With far more columns than directions, V holds the rounding of long sums.
+            rough = max(root.leftover_error, squared) > FULL_ACCURACY or len(root.dependent) > 64 * root.rank > 0
         else:
             coef, residual_norm = self.unrefined(), root.leftover
             rough = root.leftover_error > FULL_ACCURACY

@@ -26,6 +26,13 @@ _HARMLESS = 64  # up to this ratio, weights move a singular value by less than t
 class HiddenRank(UnavailableError):
     """The data have no spectrum under these weights. A penalty may still determine the coefficients."""
 
+    @classmethod
+    def by(cls, spread: float) -> HiddenRank:
+        return cls(
+            f"The weights span a factor of {spread:.0e}, so that rounding in the heaviest rows hides what the "
+            "lightest determine. Narrow their range."
+        )
+
 
 def with_level_relations(problem: Problem, spectrum: Spectrum) -> Spectrum:
     """`spectrum`, or one with better relations. Weights that hide a direction are refused."""
@@ -47,7 +54,7 @@ def with_level_relations(problem: Problem, spectrum: Spectrum) -> Spectrum:
         return spectrum
     known = level.spectrum().root
     if known.rank > spectrum.rank:
-        raise _hidden(spread)
+        raise HiddenRank.by(spread)
     if not (tall and 0 < known.rank == spectrum.rank and _weights_spread_the_rows(problem, level)):
         return spectrum
     basis = known.basis
@@ -55,7 +62,7 @@ def with_level_relations(problem: Problem, spectrum: Spectrum) -> Spectrum:
     factors = None if problem.scale is None else problem.scale[basis]
     root = type(problem)(narrow, centred=problem.centred, method=spectrum.method, factors=factors).spectrum().root
     if root.rank < known.rank:
-        raise _hidden(spread)
+        raise HiddenRank.by(spread)
     root = root.revised(basis=basis[root.basis], dependent=known.dependent, relations=known.relations[root.basis])
     return replace(spectrum, root=root)
 
@@ -83,10 +90,3 @@ def _weights_spread_the_rows(problem: Problem, level: Problem) -> bool:
         ranges, lambda a, b: (small.extremes(a[0], b[0]), small.extremes(a[1], b[1]))
     )
     return small.spread(plain) < small.spread(weighted)
-
-
-def _hidden(spread: float) -> HiddenRank:
-    return HiddenRank(
-        f"The weights span a factor of {spread:.0e}, so that rounding in the heaviest rows hides what the lightest "
-        "determine. Narrow their range."
-    )

@@ -134,10 +134,9 @@ def _factor(z: Array, y: Array, method: str) -> tuple[Array, Array, float]:
     leftover, rounding = np.zeros(y.shape[1]), EPS * min(n, height) / 12
     if method != "svd":
         return r, leftover, rounding
-    lengths = small.lengths(r[:, :d])
-    u, s, vt = np.linalg.svd(r[:, :d] * small.reciprocal(lengths), full_matrices=False)
-    qty = u.T @ r[:, d:]
-    return np.hstack([s[:, None] * vt * lengths, qty]), small.lengths(r[:, d:] - u @ qty), rounding
+    u = np.linalg.svd(r[:, :d] * small.reciprocal(small.lengths(r[:, :d])), full_matrices=False)[0]
+    turned = u.T @ r  # diag(s) Vᵀ would give each column the rounding of the whole matrix
+    return turned, small.lengths(r[:, d:] - u @ turned[:, d:]), rounding
 
 
 def _triangular(z_and_y: Array, d: int, leftover: Array) -> tuple[Array, Array, Array]:

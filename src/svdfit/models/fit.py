@@ -82,7 +82,7 @@ class FitResult(LinearResult):
     ) -> None:
         super().__init__(data, problem, problem.solve(precise=precise, settings=settings), missing)
         self.robust = robust
-        self.wide = problem.replayable and 0 < self._totals.dimensions < len(self._coef)
+        self.wide = problem.replayable and max(self._totals.dimensions, 1) < len(self._coef)
 
     # What the data determine
 

@@ -75,7 +75,12 @@ def _drop_minor_terms(vector: Array, subject: int, unit: Array) -> None:
 
 def repeated_columns(problem: Problem, names: list[str]) -> list[Redundancy]:
     """For wide data: constant columns, and repeats of an earlier one up to units, matched by random projections."""
-    totals, noise, rows = problem.totals, problem.noise, problem.transposed.matrix
+    totals, noise = problem.totals, problem.noise
+    constant = np.flatnonzero(totals.lengths <= noise)
+    constants = [_named(np.array([j]), np.ones(1), 0, totals, noise, names) for j in constant]
+    if len(constant) == len(names):
+        return constants
+    rows = problem.transposed.matrix
     marks = to_host(rows.times(small.seeded().standard_normal((rows.n_columns, 4))))
     varying = np.flatnonzero(totals.lengths > noise)
     factors = totals.lengths[varying] * np.sign(marks[varying, 0])
@@ -89,8 +94,7 @@ def repeated_columns(problem: Problem, names: list[str]) -> list[Redundancy]:
         for other in copies:
             pair, vector = varying[[first, other]], np.array([-factors[other] / factors[first], 1])
             found.append(_named(pair, vector, 1, totals, noise, names))
-    constant = np.flatnonzero(totals.lengths <= noise)
-    return found + [_named(np.array([j]), np.ones(1), 0, totals, noise, names) for j in constant]
+    return found + constants
 
 
 def _shortened(null: Array) -> Array:

@@ -16,6 +16,7 @@ _CACHED_CELLS = 2**18  # stays in the cache between two products, and outweighs 
 _FLOAT64 = np.dtype(np.float64)
 _DEVICE_CELLS = 2**26
 _SPARSE_CELLS = 2**22
+_SPARSE_TERMS = 2**13  # SciPy adds a column's terms one by one, so rounding grows with their number
 
 
 class ArraySource(Source):
@@ -116,7 +117,8 @@ class ArraySource(Source):
                 cells = min(cells, 10**6 // width - d)  # OpenBLAS multiplies up to this size without repacking
             return -(-n // max(cells // d, shortest, min(4 * width, 4096) * (width > 24)))
         if is_sparse(x):
-            return min(n, max(-(-(x.nnz + n * width) // _SPARSE_CELLS), 1 + (x.nnz > _CACHED_CELLS // 2)))
+            short_sums = x.nnz // (d * _SPARSE_TERMS)
+            return min(n, max(-(-(x.nnz + n * width) // _SPARSE_CELLS), short_sums, 1 + (x.nnz > _CACHED_CELLS // 2)))
         return 1 if is_operator(x) else min(n, -(-n * d // _DEVICE_CELLS))
 
     def _part(self, rows: slice) -> Block:
