@@ -14,7 +14,8 @@ def main():
     from random_problems import in_chunks, judge
 
     seeds, tally = range(*map(int, os.environ.get("ACCURACY_SEEDS", "0,10000").split(","))), Counter()
-    work = partial(judge, store=in_chunks) if os.environ.get("ACCURACY_DASK") else judge
+    forms = {"small": {}, "dask": {"store": in_chunks}, "rows": {"grow": "rows"}, "columns": {"grow": "columns"}}
+    work = partial(judge, **forms[os.environ.get("ACCURACY_FORM", "small")])
     with ProcessPoolExecutor() as pool:
         for seed, verdict in zip(seeds, pool.map(work, seeds, chunksize=50)):
             fine = verdict in ("right", "refused", "undetermined")

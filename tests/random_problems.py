@@ -73,22 +73,6 @@ def _condition(x, root, intercept, rank):
     return 1 / np.linalg.svd(z / np.maximum(np.linalg.norm(x * root, axis=0), 1e-300), compute_uv=False)[rank - 1]
 
 
-def _is_shortest_within_noise(model, x, root, intercept, precision):
-    """Whether the fit is the shortest under relations that the stored numbers obey to within the rank rule's noise.
-
-    A term that small may be rounding or real, and the shortest fit can differ by any factor between the two.
-    """
-    null, unit = model._null, np.maximum(np.abs(x).max(axis=0), 1e-300)
-    if null.shape != (x.shape[1], x.shape[1] - model.rank) or not null.size:
-        return False
-    x, scaled = x / unit, null * unit[:, None]
-    scaled /= np.abs(scaled).max(axis=0)
-    z = root * (x - intercept * np.average(x, axis=0, weights=root[:, 0] ** 2))
-    noise = max(40 * EPS, 3 * precision) * np.linalg.norm(x * root, axis=0) @ np.abs(scaled)
-    orthogonal = np.abs(model.coef @ null) <= 1e-12 * np.abs(model.coef).max() * np.abs(null).sum(axis=0)
-    return (np.linalg.norm(z @ scaled, axis=0) <= noise).all() and orthogonal.all()
-
-
 def _fitted(problem, store, grow):
     """With `grow`, copies of the rows or columns make the problem large, and leave its answer known."""
     x, y, w, intercept, alpha, method, form, _ = problem
@@ -102,7 +86,7 @@ def _fitted(problem, store, grow):
 
 
 def judge(seed, store=_stored, grow=None):
-    """ "right", "refused", "undetermined" (the stored digits leave a rank or relation open), or what went wrong."""
+    """ "right", "refused", "undetermined" (the stored digits leave the rank open), or what went wrong."""
     x, y, w, intercept, alpha, _, form, exact = problem = draw(seed)
     try:
         model, rank, coefs = _fitted(problem, store, grow)
@@ -160,11 +144,4 @@ def judge(seed, store=_stored, grow=None):
                 x + noise * x.any(axis=0), y * (1 + 2 * EPS * rng.normal(size=len(y))), w, alpha, intercept, digits
             )
             moved = np.maximum(moved, gaps(*shaken))
-    good = found <= 300 * (moved + floor)
-    if good.all():
-        return "right"
-    if good[1] and not exact and not alpha and _is_shortest_within_noise(model, x, root, intercept, precision):
-        return "undetermined"
-    if grow and judge(seed) == "undetermined":
-        return "undetermined"
-    return f"errors {found}, where {moved + floor} is due"
+    return "right" if (found <= 300 * (moved + floor)).all() else f"errors {found}, where {moved + floor} is due"

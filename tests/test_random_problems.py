@@ -1,5 +1,7 @@
 import numpy as np
+import polars as pl
 import pytest
+from exact import exact_fit
 from random_problems import draw, in_chunks, judge
 
 import svdfit
@@ -32,6 +34,11 @@ def test_a_small_penalty_leaves_no_rounding_along_a_redundancy(seed):
     assert judge(seed) == "right"
 
 
+@pytest.mark.parametrize("seed", [43685, 63891, 80326, 117887])
+def test_wide_relations_keep_terms_that_are_small_by_chance(seed):
+    assert judge(seed) == "right"
+
+
 @pytest.mark.parametrize("seed", [31278, 59971, 60869, 90819, 240379])
 def test_moderate_weights_that_hide_a_direction_are_refused(seed):
     assert judge(seed) == "refused"
@@ -59,3 +66,34 @@ def test_an_accumulator_warns_of_extreme_weights_that_it_cannot_check():
     x, y, w, *_ = draw(112938)
     with pytest.warns(svdfit.SvdfitWarning, match="weights span"):
         svdfit.Accumulator(center=False).add(np.tile(x, (2, 1)), np.tile(y, 2), weights=np.tile(w, 2)).fit()
+
+
+def test_one_light_row_is_no_cause_for_that_warning():
+    rng = np.random.default_rng(0)
+    x, y, w = rng.normal(size=(100, 3)), rng.normal(size=100), np.r_[1e-7, np.ones(99)]
+    x[:, 0] = 1
+    found = svdfit.Accumulator().add(x, y, weights=w).fit()
+    np.testing.assert_allclose(found.coef, exact_fit(x, y, w, intercept=True)[0], atol=1e-14)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_stream_that_turns_out_wide_under_extreme_weights(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    x, y, w = rng.normal(size=(8, 14)), rng.normal(size=8), 10 ** rng.uniform(-8, 0, 8)
+    pl.DataFrame(x).with_columns(y=y, w=w).write_parquet(tmp_path / "wide.parquet")
+    file = svdfit.File(tmp_path / "wide.parquet", stream=True)
+    np.testing.assert_allclose(svdfit.fit(file, "y", weights="w").coef, exact_fit(x, y, w, 0, True)[0], atol=1e-13)
+    found, want = svdfit.pca(file, 2, weights="w", drop="y"), svdfit.pca(x, 2, weights=w)
+    np.testing.assert_allclose(found.components, want.components, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("grow", "seeds"),
+    [
+        ("rows", [288, 632, 1958, 2140, 2232, 21205, 26103, *range(12)]),
+        ("columns", [27, 33, 34, 112, 135, 338, 474, 568, 892, 1673, 4538, 4703, 8313, 10223, *range(12)]),
+    ],
+)
+def test_large_problems_made_of_copies(grow, seeds):
+    verdicts = {seed: judge(seed, grow=grow) for seed in seeds}
+    assert {seed: v for seed, v in verdicts.items() if v not in ("right", "refused", "undetermined")} == {}

@@ -33,7 +33,9 @@ def warn(message: str, category: type[Warning] = SvdfitWarning) -> None:
     import inspect
 
     package, frame, level = os.path.dirname(__file__), inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and (
+        frame.f_code.co_filename.startswith(package) or frame.f_globals.get("__name__") == "numpy._core._ufunc_config"
+    ):  # that is where `np.errstate` wraps a method
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from threadpoolctl import threadpool_info
 
 from svdfit import linalg
 from svdfit.errors import SvdfitError, TooLargeError
+from svdfit.sources.threads import blas_threads
 
 DIRECT = ["auto", "gram", "qr", "svd"]
 
@@ -45,7 +47,7 @@ def test_blocked_passes_leave_a_residual_as_small_as_lapacks(shape, condition):
     x = a.T @ rng.normal(size=shape[0]) if shape[0] < shape[1] else rng.normal(size=shape[1])
     got, theirs = linalg.lstsq(a, a @ x), by_householder(a, a @ x)
     assert got.rank == min(shape)
-    assert got.method == "gram"
+    assert got.method == ("gram" if condition <= 1e10 else "qr")
     assert np.linalg.norm(a @ got.x - a @ x) < 20 * EPS * np.linalg.norm(x)
     assert relative_error(got.x, x) < 10 * relative_error(theirs, x)
 
@@ -180,6 +182,22 @@ def test_bad_input_is_named(a, b, message, method):
 def test_work_too_large_for_memory_is_refused():
     with pytest.raises(TooLargeError, match=r"GB.*lsmr"):
         linalg.lstsq(scipy.sparse.eye(10**6), np.ones(10**6), method="gram")
+
+
+def test_threads_that_outlive_their_call_can_all_limit_and_restore_blas():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    def inside():
+        with blas_threads.single():
+            return counts()
+
+    before = counts()
+    assert set(inside()) == {1}
+    with ThreadPoolExecutor(1) as other:
+        assert set(other.submit(inside).result()) == {1}
+        assert set(inside()) == {1}
+        assert counts() == before
 
 
 def test_concurrent_calls_agree_and_restore_blas_threads():

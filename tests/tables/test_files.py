@@ -6,12 +6,14 @@ import sys
 from datetime import date
 
 import numpy as np
+import polars as pl
 import pytest
 import scipy.io
 import scipy.sparse
 import xlsxwriter
 from numpy.testing import assert_array_equal
 
+import svdfit
 from svdfit.errors import SvdfitError
 from svdfit.tables import File, prepare
 
@@ -213,3 +215,10 @@ def test_expression_files(data_dir):
     spellman = prepare(data_dir / "expression/spellman_combined.txt", levels="labels")
     assert np.isnan(spellman.source.data.x).all(axis=0).sum() == 5
     assert spellman.like(spellman.source.data.x).row(0)[:2] == ("YAL001C", 0.15)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_parquet_column_may_have_an_empty_name(tmp_path, stream):
+    pl.DataFrame({"": [1.0, 2, 4], "y": [3.0, 5, 9]}).write_parquet(tmp_path / "a.parquet")
+    fit = svdfit.fit(svdfit.File(tmp_path / "a.parquet", stream=stream), "y")
+    assert (fit.names, fit.coef.round(12).tolist()) == ([""], [2])

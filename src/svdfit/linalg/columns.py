@@ -77,7 +77,7 @@ class Columns:
         """The ratio of the largest weight to the smallest above 0."""
         source = self.source
         if self._summary is not None:
-            return small.spread(self._summary.weight_range)
+            return small.spread(small.extremes(self._summary.weight_range))
         if source.n_used is None and (source.in_memory or source.sample(1).w is None):
             return 1.0
         if source.in_memory:

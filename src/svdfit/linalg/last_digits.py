@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from svdfit.linalg import small
-from svdfit.linalg.refine import Inverse
+from svdfit.linalg.refine import Inverse, norm_after
 from svdfit.linalg.totals import Totals
 from svdfit.sources import Block, Source
 from svdfit.sources.matrices import EPS, Array, as_float, to_host
@@ -46,8 +46,7 @@ def to_last_digit(
         if len(history) > 1 and not history[-1] < history[-2] / 2:
             break
     intercept = _product(_slices(np.concatenate([[1.0], -totals.shift])[None, :], 0.0), unknowns)
-    fall = (step * (2 * cross - gradient + penalty * step)).sum(axis=0) + rise * total
-    residual_norm = np.sqrt(np.maximum(residual_squares - fall, 0))
+    residual_norm = norm_after(step, residual_squares - rise * total, cross, gradient, penalty)
     return unknowns[0][1:] * unit, (intercept[0] + intercept[1])[0] * unit, residual_norm * unit, tuple(history)
 
 

@@ -11,6 +11,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -112,6 +113,13 @@ class Problem(Columns):
                 self.spectrum()
         return self.known_rank
 
+    def null_tests(self, mix: Callable[[], Array]) -> Array:
+        try:
+            return self.spectrum().null_tests(mix)
+        except GramFailure as failure:
+            self._escalate(failure)
+            return self.spectrum().null_tests(mix)
+
     def _first_spectrum(self) -> Spectrum:
         require_square(self.order)
         if self._summary is not None:
@@ -181,7 +189,7 @@ class Problem(Columns):
                 return self.spectrum().solve(alpha)
             solution, exposed = quick
             with suppress(HiddenRank):
-                return self.spectrum().solve(alpha) if exposed and self._cheap(solution.coef) else solution
+                return self.spectrum().solve(alpha) if exposed else solution
             return solution
         except GramFailure as failure:
             self._escalate(failure)
@@ -204,9 +212,10 @@ class Problem(Columns):
         else:
             found = refine_tall(self.matrix, inverse.apply(moments.cross), alpha, inverse, moments.magnitudes)
         sizes = np.hypot(self.in_scaled_units(self.totals.lengths), alpha[0] ** 0.5)[:, None]
-        exposed = inverse.amplification**2 * found[1] > 300 * small.lengths(sizes * found[0])
+        cheap = self._cheap(found[0])
+        exposed = inverse.amplification**2 * found[1] > (300 if cheap else 1e5) * small.lengths(sizes * found[0])
         solution = Solution(*found[:2], "gram", "the penalized Gram matrix is well conditioned", found[2])
-        return solution, bool(exposed.any()) or self.weight_spread > STIFF
+        return solution, bool(exposed.any()) or (cheap and self.weight_spread > STIFF)
 
     def _iterated(self, alpha: Array, settings: Iteration) -> Solution | None:
         if settings.start is not None and self.scale is not None:
@@ -245,7 +254,7 @@ class Problem(Columns):
         if self.weight_spread > STIFF:
             refined = spectrum.method == "gram" and self._summary is None  # by the true residual, row by row
             leaks = not refined and small.spread(spectrum.root.lengths) > small.GRADED
-            return self._cheap(coef) or leaks or spectrum.root.amplification > 1e3
+            return self._cheap(coef) or leaks or spectrum.root.amplification > 1e5
         if alpha.any() or not self._cheap(coef) or self.source.density:
             return False
         # The factor by which rounding may grow unchecked: less where the cure is all but free.

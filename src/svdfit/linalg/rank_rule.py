@@ -12,6 +12,7 @@ from svdfit.linalg.root import Root
 from svdfit.linalg.totals import Totals
 from svdfit.sources.matrices import EPS, Array
 
+LIKE_WEIGHTS = 64  # up to this ratio, weights move a singular value by less than the rule's own margin
 _LARGEST_RELATION = 8.0
 
 
@@ -72,12 +73,12 @@ def _tidied(root: Root, noise: Array, most: int) -> Root:
     if not root.relations.size:
         return root
     noise = noise / _crowding(most + 1, len(noise))  # a relation is about one column, not about them all
-    root = without_noise_terms(root, noise)
+    root = _without_noise_terms(root, noise, most)
     if np.abs(root.relations).max() <= _LARGEST_RELATION:
         return root
     order = _long_basis_first(root, noise)
     moved = _on_basis(root.matrix(), root.qty, root.leftover, order, root.rank)
-    return without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise)
+    return _without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise, most)
 
 
 def _long_basis_first(root: Root, noise: Array) -> Array:
@@ -102,13 +103,18 @@ def _long_basis_first(root: Root, noise: Array) -> Array:
     return order
 
 
-def without_noise_terms(root: Root, noise: Array) -> Root:
+def _without_noise_terms(root: Root, noise: Array, most: int) -> Root:
     """Zero the terms that a relation holds just as well without."""
     relations = root.relations
     terms = np.abs(relations) * root.lengths[:, None]
     slack = np.hypot(noise[root.dependent], small.lengths(relations * noise[root.basis, None]))
     # Dropping a term costs only what the other basis columns cannot stand in for.
-    idle = terms <= slack * np.sqrt(np.square(root.unit_inverse).sum(axis=1))[:, None]
+    inflation = np.sqrt(np.square(root.unit_inverse).sum(axis=1))
+    clear = root.lengths > 2 * inflation * noise[root.basis]  # on a column that barely counts, every term looks idle
+    idle = (terms <= slack * inflation[:, None]) & clear[:, None]
+    if root.rank == most:
+        # Too few rows force dense relations. In a weak direction, a term of theirs is that small by chance.
+        idle &= (inflation < 1e9)[:, None] | (2 * idle.sum(axis=0) >= root.rank)
     tidy = np.where(idle, 0.0, relations)
     for j in np.flatnonzero(small.lengths(root.triangle @ (relations - tidy)) > slack):
         whole, kept = root.triangle @ relations[:, j], ~idle[:, j]

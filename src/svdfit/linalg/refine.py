@@ -11,6 +11,7 @@ from svdfit.linalg.implicit import Implicit, View
 from svdfit.linalg.moments import GramFailure, Moments
 from svdfit.sources.matrices import EPS, Array, squares, to_host
 
+_MOST_AMPLIFICATION = 1e11  # beyond this, rounding in long sums can stop corrections from shrinking
 _MOST_STEPS = 16
 
 
@@ -51,10 +52,14 @@ def refine_tall(matrix: Implicit, coef: Array, alpha: Array, inverse: Inverse, l
         step = inverse.apply(gradient)
         coef = coef + step
         size = np.sqrt(np.abs((gradient * step).sum(axis=0)))
-        gained = (step * (2 * cross - gradient + alpha * step)).sum(axis=0)
-        residual_norm = np.sqrt(np.maximum(residual_squares - gained, 0))
+        residual_norm = norm_after(step, residual_squares, cross, gradient, alpha)
         if progress.settled(size, small.lengths(lengths[:, None] * coef) + inverse.amplification * residual_norm):
             return coef, residual_norm, tuple(progress.history)
+
+
+def norm_after(step: Array, residual_squares: Array, cross: Array, gradient: Array, alpha: Array) -> Array:
+    """The residual norms after a `step` that solves for `gradient`, from their squares and Zᵀr before it."""
+    return np.sqrt(np.maximum(residual_squares - (step * (2 * cross - gradient + alpha * step)).sum(axis=0), 0))
 
 
 def refine_wide(
@@ -85,6 +90,8 @@ def refine_wide(
 
 class _Progress:
     def __init__(self, inverse: Inverse) -> None:
+        if inverse.amplification > _MOST_AMPLIFICATION:
+            raise GramFailure("The columns are too nearly dependent for the Gram route. Use method='auto' or 'qr'.")
         self.contraction = inverse.contraction
         self.history: list[float] = []
         self._previous: Array | float = np.inf

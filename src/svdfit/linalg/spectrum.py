@@ -80,7 +80,7 @@ class Spectrum(ABC):
     def null_tests(self, mix: Callable[[], Array]) -> Array:
         """Null vectors to which a row is orthogonal only if it lies in the span of V (but for a fluke).
 
-        Where there are too many, one that is made from the random vector `mix()` does the work of them all.
+        For wide data, one that is made from the random vector `mix()` may do the work of them all.
         """
 
     @abstractmethod
@@ -219,7 +219,8 @@ class TallSpectrum(Spectrum):
             residual_norm = np.hypot(root.leftover, small.lengths(self.uty / (1 + s / alpha * s)))
             squared = min(self.tolerance, EPS * small.spread(self.s) ** 2)  # what the eigensolver may have lost
             # With far more columns than directions, V holds the rounding of long sums.
-            rough = max(root.leftover_error, squared) > FULL_ACCURACY or len(root.dependent) > 64 * root.rank > 0
+            crowded = len(root.dependent) > 64 * root.rank > 0 and root.amplification < 1e8
+            rough = max(root.leftover_error, squared) > FULL_ACCURACY or crowded
         else:
             coef, residual_norm = self.unrefined(), root.leftover
             rough = root.leftover_error > FULL_ACCURACY

@@ -12,6 +12,7 @@ import numpy as np
 
 from svdfit.errors import UnavailableError, warn
 from svdfit.linalg import small
+from svdfit.linalg.rank_rule import LIKE_WEIGHTS
 from svdfit.linalg.spectrum import Spectrum, TallSpectrum
 from svdfit.sources import Block
 from svdfit.sources.matrices import EPS, Array, as_float, scaled, squares, take
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from svdfit.linalg.planner import Problem
 
 STIFF = 1e6  # from this ratio of weights up, light rows can lose digits that matter
-_HARMLESS = 64  # up to this ratio, weights move a singular value by less than the rank rule's own margin
 
 
 class HiddenRank(UnavailableError):
@@ -37,20 +37,21 @@ class HiddenRank(UnavailableError):
 def with_level_relations(problem: Problem, spectrum: Spectrum) -> Spectrum:
     """`spectrum`, or one with better relations. Weights that hide a direction are refused."""
     source, tall = problem.source, isinstance(spectrum, TallSpectrum)
-    if spectrum.rank == source.n_columns or (spread := problem.weight_spread) <= _HARMLESS:
+    if spectrum.rank == source.n_columns or (spread := problem.weight_spread) <= LIKE_WEIGHTS:
         return spectrum
     if spectrum.saturated and not (tall and spread > STIFF):
         return spectrum
     if not problem.replayable:
-        if spread > STIFF:
+        if spread > STIFF**4 or (spread > STIFF and spectrum.root.amplification > 1e3):  # light rows may matter
             warn(
                 f"The weights span a factor of {spread:.0e} and some columns are redundant, which cannot be checked "
                 "on rows that were seen once. Narrow their range, or fit from an array or a file."
             )
         return spectrum
-    method = "qr" if tall and problem.wide else problem.method
-    level = type(problem)(source.map(_levelled), centred=problem.centred, method=method, factors=problem.scale)
-    if spread <= STIFF and not problem.wide and _vanish(level, spectrum.root.null_vectors()):
+    level = type(problem)(source.map(_levelled), centred=problem.centred, method=problem.method, factors=problem.scale)
+    if tall and level.wide:  # a stream may have turned out wide since `problem` was set up
+        level.method = "qr"  # the Gram route would give relations among the rows
+    if spread <= STIFF and not level.wide and _vanish(level, spectrum.root.null_vectors()):
         return spectrum
     known = level.spectrum().root
     if known.rank > spectrum.rank:
@@ -63,7 +64,7 @@ def with_level_relations(problem: Problem, spectrum: Spectrum) -> Spectrum:
     root = type(problem)(narrow, centred=problem.centred, method=spectrum.method, factors=factors).spectrum().root
     if root.rank < known.rank:
         raise HiddenRank.by(spread)
-    root = root.revised(basis=basis[root.basis], dependent=known.dependent, relations=known.relations[root.basis])
+    root = replace(root, basis=basis[root.basis], dependent=known.dependent, relations=known.relations[root.basis])
     return replace(spectrum, root=root)
 
 

@@ -35,7 +35,7 @@ class Summary:
     factor: Array
     qty: Array
     leftover: Array
-    weight_range: Array  # empty without weights
+    weight_range: Array | None = None  # the smallest and the largest, if there are weights
 
     def root(self, noise: Array, scale: Array | None) -> Root:
         factor, qty, leftover = _triangular(np.hstack([self.factor, self.qty]), len(noise), self.leftover)

@@ -11,7 +11,7 @@ from svdfit.linalg import small
 from svdfit.linalg.gram import gram_root
 from svdfit.linalg.implicit import Implicit, View
 from svdfit.linalg.moments import GramFailure, Moments, moments_of
-from svdfit.linalg.rank_rule import apply_rule, relative_noise
+from svdfit.linalg.rank_rule import LIKE_WEIGHTS, apply_rule, relative_noise
 from svdfit.linalg.refine import Inverse, refine_wide
 from svdfit.linalg.root import FULL_ACCURACY, Root
 from svdfit.linalg.solution import Solution
@@ -35,7 +35,7 @@ class Transposed:
         self.thin, centred = source.thin(), totals.centred
         w = self.thin.w
         # Reordering costs a copy in each pass, and like weights do not need it.
-        as_given = w is None or 64 * w.min() >= w.max()
+        as_given = w is None or LIKE_WEIGHTS * w.min() >= w.max()
         self.used = used = None if w is None or as_given else np.argsort(-w, kind="stable")[: totals.count]
         root = np.ones(totals.count) if w is None else np.sqrt(w if as_given else w[used])
         self.u = root / np.sqrt(totals.weight) if centred else None

@@ -33,6 +33,8 @@ from svdfit.sources.matrices import (
     with_gaps_filled,
 )
 
+_SPAN_SLACK = 1e-8  # the share of a column's spread by which a row may miss the span unremarked
+
 
 class LinearResult(Result):
     _SAVED = (
@@ -195,16 +197,17 @@ class LinearResult(Result):
             draws = small.seeded().standard_normal(sizes.shape)
             return draws / np.where(sizes > 0, sizes, sizes.max() or 1) / scale
 
-        return self._spectrum(None).null_tests(mix) * scale
+        self._spectrum(None)
+        return self._live(reread=False).null_tests(mix) * scale
 
     @property
     def _sizes(self) -> Array:
         """The columns' lengths, with a floor under those that are mostly rounding."""
-        return self._totals.lengths + 1.6e9 * self._noise
+        return self._totals.lengths + 16 / _SPAN_SLACK * self._noise
 
     def _slack(self, null: Array) -> Array:
         """How far from 0 the product of a centred row with a null vector may be through rounding alone."""
-        return 1e-8 / self._totals.weight**0.5 * small.lengths(null * self._sizes[:, None]) + 1e-300
+        return _SPAN_SLACK / self._totals.weight**0.5 * small.lengths(null * self._sizes[:, None]) + 1e-300
 
     def outside_span(self, new: Any) -> Matrix:
         """The share of each (centred) new row's length that lies outside the span of the training rows.

@@ -20,6 +20,13 @@ def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    # Newer threadpoolctl heeds only the thread that set a limit first, until that one lets go.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
 class _BlasThreads:
     """BLAS thread counts belong to the process: the first caller in lowers them and the last one out restores them."""
 
@@ -51,7 +58,7 @@ class _BlasThreads:
             for library in self._libraries():
                 if library.filepath not in self._found:
                     self._found[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
         self._inside.depth = getattr(self._inside, "depth", 0) + 1
         try:
             yield
@@ -60,8 +67,7 @@ class _BlasThreads:
             with self._lock:
                 self._callers -= 1
                 while self._found and not self._callers:
-                    library, count = self._found.popitem()[1]
-                    library.set_num_threads(count)
+                    _set_threads(*self._found.popitem()[1])
 
 
 blas_threads = _BlasThreads()

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 from typing import IO, Any
 
 import numpy as np
@@ -119,7 +120,7 @@ class Parquet:
 
         def read(start: int) -> tuple[int, pl.DataFrame]:
             with _reading(self.origin, "Parquet"):
-                return start, pl.DataFrame([part for scan in scans for part in scan.slice(start, 4 * step).collect()])
+                return start, reduce(pl.DataFrame.hstack, (scan.slice(start, 4 * step).collect() for scan in scans))
 
         for start, frame in read_ahead(map(read, range(0, self.n_rows, 4 * step))):
             for offset in range(0, frame.height, step):
