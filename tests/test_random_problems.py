@@ -34,7 +34,7 @@ def test_a_small_penalty_leaves_no_rounding_along_a_redundancy(seed):
     assert judge(seed) == "right"
 
 
-@pytest.mark.parametrize("seed", [43685, 63891, 80326, 117887])
+@pytest.mark.parametrize("seed", [14882, 43685, 63891, 80326, 117887, 164122, 178491, 192928])
 def test_wide_relations_keep_terms_that_are_small_by_chance(seed):
     assert judge(seed) == "right"
 

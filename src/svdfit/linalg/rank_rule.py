@@ -109,12 +109,12 @@ def _without_noise_terms(root: Root, noise: Array, most: int) -> Root:
     terms = np.abs(relations) * root.lengths[:, None]
     slack = np.hypot(noise[root.dependent], small.lengths(relations * noise[root.basis, None]))
     # Dropping a term costs only what the other basis columns cannot stand in for.
-    inflation = np.sqrt(np.square(root.unit_inverse).sum(axis=1))
-    clear = root.lengths > 2 * inflation * noise[root.basis]  # on a column that barely counts, every term looks idle
-    idle = (terms <= slack * inflation[:, None]) & clear[:, None]
+    inflation = np.sqrt(np.square(root.unit_inverse).sum(axis=1))[:, None]
+    strength = (root.lengths / noise[root.basis])[:, None] / inflation
+    idle = (terms <= slack * inflation) & (strength > 2)  # on a column that barely counts, every term looks idle
     if root.rank == most:
-        # Too few rows force dense relations. In a weak direction, a term of theirs is that small by chance.
-        idle &= (inflation < 1e9)[:, None] | (2 * idle.sum(axis=0) >= root.rank)
+        # Too few rows force dense relations, and in a weak direction their terms can be that small by chance.
+        idle &= (strength > 1e5) | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
     tidy = np.where(idle, 0.0, relations)
     for j in np.flatnonzero(small.lengths(root.triangle @ (relations - tidy)) > slack):
         whole, kept = root.triangle @ relations[:, j], ~idle[:, j]
