@@ -44,6 +44,11 @@ class Columns:
         assert self._totals is not None
         return self._totals
 
+    @property
+    def summarized(self) -> bool:
+        """Whether the rows have been reduced to one factor."""
+        return self._summary is not None
+
     def _find_totals(self) -> None:
         self._column_moments  # noqa: B018
 

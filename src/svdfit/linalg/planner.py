@@ -26,7 +26,7 @@ from svdfit.linalg.gram import gram_root
 from svdfit.linalg.iterative.equations import Equations
 from svdfit.linalg.iterative.run import METHODS, Iteration, iterate
 from svdfit.linalg.lanczos import top_singular
-from svdfit.linalg.last_digits import to_last_digit
+from svdfit.linalg.last_digits import digits_at_risk, is_cheap, to_last_digit
 from svdfit.linalg.leading import Leading, gram_leading, spectrum_leading
 from svdfit.linalg.moments import GramFailure
 from svdfit.linalg.rank_rule import apply_rule
@@ -39,13 +39,11 @@ from svdfit.linalg.summary import Summary, merge, slab_height, summarize
 from svdfit.linalg.wide import wide_spectrum
 from svdfit.sources import ArraySource, Source
 from svdfit.sources.caching import cached_property
-from svdfit.sources.matrices import EPS, Array
+from svdfit.sources.matrices import Array
 from svdfit.sources.memory import require_memory
 from svdfit.sources.threads import blas_threads
 
 DIRECT_METHODS = ("auto", "gram", "qr", "svd")
-
-_CHEAP_CELLS = 250_000  # double-double refinement of this many cells takes a few milliseconds
 
 
 class Problem(Columns):
@@ -171,10 +169,10 @@ class Problem(Columns):
         solution = self._iterated(alpha, settings or Iteration()) or self._direct(alpha)
         if self.scale is not None:
             solution = replace(solution, coef=solution.coef * self.scale[:, None])
-        if solution.method in DIRECT_METHODS and (
-            self._digits_at_risk(solution.coef, alpha) if precise is None else precise
-        ):
-            solution = self._to_last_digit(solution, alpha)
+        spectrum = self._spectrum if solution.method in DIRECT_METHODS and self.replayable else None
+        if isinstance(spectrum, TallSpectrum) and spectrum.rank and np.isfinite(alpha).all():
+            wanted = digits_at_risk(self, spectrum, solution.coef, alpha) if precise is None else precise
+            solution = to_last_digit(self, spectrum, solution, alpha) if wanted else solution
         if not np.isfinite(solution.coef).all():
             raise SvdfitError("The coefficients are beyond the range of float64. Rescale the data.")
         if not solution.converged:
@@ -212,7 +210,7 @@ class Problem(Columns):
         else:
             found = refine_tall(self.matrix, inverse.apply(moments.cross), alpha, inverse, moments.magnitudes)
         sizes = np.hypot(self.in_scaled_units(self.totals.lengths), alpha[0] ** 0.5)[:, None]
-        cheap = self._cheap(found[0])
+        cheap = is_cheap(self, found[0])
         exposed = inverse.amplification**2 * found[1] > (300 if cheap else 1e5) * small.lengths(sizes * found[0])
         solution = Solution(*found[:2], "gram", "the penalized Gram matrix is well conditioned", found[2])
         return solution, bool(exposed.any()) or (cheap and self.weight_spread > STIFF)
@@ -232,7 +230,8 @@ class Problem(Columns):
                 equations = replace(equations, rough_normal=rough_normal(self.matrix, longest))
             solution = iterate(equations, "lsmr", settings)
             return replace(solution, reason=f"too large to factor; {solution.reason}")
-        if not (budget := lsmr_budget(self.source, self.order)):
+        # A small gradient says little about rows of little weight.
+        if not (budget := lsmr_budget(self.source, self.order)) or self.weight_spread > STIFF:
             return None
         solution = iterate(self._equations(alpha), "lsmr", replace(settings, tol=1e-14, max_iter=budget))
         return replace(solution, reason=f"sparse; {solution.reason}") if solution.converged else None
@@ -244,42 +243,6 @@ class Problem(Columns):
         moments = self._tall_moments if self.method in ("gram-gd", "parallel-gd") else self.light_moments
         finite = np.minimum(alpha, 1e30 * moments.magnitudes.max() ** 2 + 1)  # as good as ∞
         return Equations(self.matrix, moments, finite, self.totals.count)
-
-    def _digits_at_risk(self, coef: Array, alpha: Array) -> bool:
-        """Whether double-double refinement is worth its cost."""
-        spectrum, totals = self._spectrum, self.totals
-        if spectrum is None:
-            return False
-        # Rounding in heavy rows can outweigh all that light rows say, whatever the conditioning of the rows as such.
-        if self.weight_spread > STIFF:
-            refined = spectrum.method == "gram" and self._summary is None  # by the true residual, row by row
-            leaks = not refined and small.spread(spectrum.root.lengths) > small.GRADED
-            return self._cheap(coef) or leaks or spectrum.root.amplification > 1e5
-        if alpha.any() or not self._cheap(coef) or self.source.density:
-            return False
-        # The factor by which rounding may grow unchecked: less where the cure is all but free.
-        bearable = 4 if 16 * totals.count * coef.size < _CHEAP_CELLS else 1e3
-        cancelled = np.abs(totals.mean) @ np.abs(coef) > bearable * np.abs(totals.intercept(coef))
-        return spectrum.root.amplification >= bearable or bool(cancelled.any())
-
-    def _cheap(self, coef: Array) -> bool:
-        return self.totals.count * coef.size <= _CHEAP_CELLS and self.source.in_memory
-
-    def _to_last_digit(self, solution: Solution, alpha: Array) -> Solution:
-        spectrum = self.spectrum()
-        if not isinstance(spectrum, TallSpectrum) or not self.replayable or not spectrum.rank or np.isinf(alpha).any():
-            return solution
-        inverse, scale = spectrum.inverse(alpha), np.reshape(1.0 if self.scale is None else self.scale, (-1, 1))
-        in_own_units = inverse._replace(apply=lambda gradient: scale * inverse.apply(scale * gradient))
-        coef, intercept, residual_norm, history = to_last_digit(
-            self.source, self.totals, solution.coef, in_own_units, alpha / scale**2
-        )
-        if not (np.isfinite(residual_norm).all() and np.isfinite(coef).all()):
-            return solution
-        if self.weight_spread > STIFF and history[-1] * inverse.amplification > 1e-6 and history[-1] > 1e-3 * EPS:
-            raise HiddenRank.by(self.weight_spread)
-        reason = f"{solution.reason}; refined in double-double arithmetic"
-        return Solution(coef, residual_norm, solution.method, reason, solution.history + history, True, intercept)
 
     # The largest singular values
 
