@@ -112,7 +112,8 @@ class ArraySource(Source):
                 return 1 if self._is_brief(width) else min(n, 2)
             # Columns that lie apart in memory are read well only in long runs.
             shortest = 16 if x.strides[0] >= x.strides[1] else 1024
-            cells = _CACHED_CELLS
+            # A shifted copy of a block must stay a small share of the whole.
+            cells = min(max(n * d // 32, _CACHED_CELLS // 2), _CACHED_CELLS)
             if 2 < width <= 24 and d * width <= 2**14:
                 cells = min(cells, 10**6 // width - d)  # OpenBLAS multiplies up to this size without repacking
             return -(-n // max(min(cells // d, 4 * _LONGEST_SUM), shortest, min(4 * width, 4096) * (width > 24)))
