@@ -5,6 +5,8 @@ from exact import conditioned, relative_error, with_spectrum
 
 from svdfit import linalg
 from svdfit.errors import ConvergenceWarning
+from svdfit.linalg.costs import lsmr_budget
+from svdfit.sources import ArraySource
 
 METHODS = ["gd", "sgd", "gram-gd", "parallel-gd", "lsmr"]
 
@@ -64,3 +66,14 @@ def test_sparse_data_too_large_to_factor_are_iterated():
     got = linalg.lstsq(a, a @ x)
     assert (got.method, got.rank) == ("lsmr", None)
     assert relative_error(got.x, x) < 1e-10
+
+
+@pytest.mark.parametrize("gap", [1e-6, 1e-8])
+def test_the_default_route_finds_a_weak_direction_of_sparse_data(gap):
+    rng = np.random.default_rng(0)
+    a = scipy.sparse.random_array((40_000, 1500), density=0.004, format="csc", rng=rng)
+    twin = a[:, [0]].copy()
+    twin.data *= 1 + gap * rng.normal(size=twin.nnz)
+    a, want = scipy.sparse.hstack([a, twin]).tocsr(), np.r_[1, rng.normal(size=1499), 0]
+    assert lsmr_budget(ArraySource(a), 1501)
+    assert np.abs(linalg.lstsq(a, a @ want).x - want).max() < 1e-13 / gap

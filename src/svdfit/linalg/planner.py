@@ -233,8 +233,13 @@ class Problem(Columns):
         # A small gradient says little about rows of little weight.
         if not (budget := lsmr_budget(self.source, self.order)) or self.weight_spread > STIFF:
             return None
-        solution = iterate(self._equations(alpha), "lsmr", replace(settings, tol=1e-14, max_iter=budget))
-        return replace(solution, reason=f"sparse; {solution.reason}") if solution.converged else None
+        equations = self._equations(alpha)
+        solution = iterate(equations, "lsmr", replace(settings, tol=1e-14, max_iter=budget))
+        # A residual above rounding but too small for noise may be a weak direction that the gradient cannot show.
+        share = solution.residual_norm * small.reciprocal(self.totals.y_lengths)
+        doubtful = (share > 1e-12) & (share < 1e-3) & (alpha < 1e-6 * equations.diagonal.max())
+        accepted = solution.converged and not doubtful.any()
+        return replace(solution, reason=f"sparse; {solution.reason}") if accepted else None
 
     def _equations(self, alpha: Array) -> Equations:
         if self.method == "gram-gd" and isinstance(self.source, ArraySource):
