@@ -75,5 +75,5 @@ def test_the_default_route_finds_a_weak_direction_of_sparse_data(gap):
     twin = a[:, [0]].copy()
     twin.data *= 1 + gap * rng.normal(size=twin.nnz)
     a, want = scipy.sparse.hstack([a, twin]).tocsr(), np.r_[1, rng.normal(size=1499), 0]
-    assert lsmr_budget(ArraySource(a), 1501)
+    assert lsmr_budget(ArraySource(a, np.zeros((40_000, 1))), 1501)
     assert np.abs(linalg.lstsq(a, a @ want).x - want).max() < 1e-13 / gap
