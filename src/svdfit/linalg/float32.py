@@ -12,13 +12,17 @@ from svdfit.sources.memory import fits_in_memory
 from svdfit.sources.threads import blas_threads, in_parallel
 
 
+def _fits_float32(longest: float) -> bool:
+    return 1e-6 < longest < 1e6
+
+
 def _rounded(view: View) -> View:
     return View(*(None if part is None else as_float(part, "float32") for part in view))
 
 
 def rough_gram(matrix: Implicit, longest: float) -> Callable[[Array], Array] | None:
     """As `rough_normal`, from a Gram matrix in place of a copy."""
-    if not 1e-6 < longest < 1e6:
+    if not _fits_float32(longest):
         return None
 
     def squared(view: View) -> Array:
@@ -32,7 +36,7 @@ def rough_gram(matrix: Implicit, longest: float) -> Callable[[Array], Array] | N
 def rough_normal(matrix: Implicit, longest: float) -> Callable[[Array], Array] | None:
     """`matrix.normal` to about 1e-7, or None if the copy or the longest column does not fit float32."""
     source = matrix.source
-    if not source.in_memory or not 1e-6 < longest < 1e6:
+    if not source.in_memory or not _fits_float32(longest):
         return None
     if not fits_in_memory(16 * source.count_rows() * source.n_columns * (source.density or 1)):
         return None

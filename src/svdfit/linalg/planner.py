@@ -186,8 +186,9 @@ class Problem(Columns):
             if (quick := self._by_cholesky(alpha)) is None:
                 return self.spectrum().solve(alpha)
             solution, exposed = quick
-            with suppress(HiddenRank):
-                return self.spectrum().solve(alpha) if exposed else solution
+            if exposed:
+                with suppress(HiddenRank):
+                    solution = self.spectrum().solve(alpha)
             return solution
         except GramFailure as failure:
             self._escalate(failure)

@@ -196,7 +196,7 @@ class TallSpectrum(Spectrum):
         return self.root.shortest(self.root.inverse)
 
     def whitened(self) -> tuple[Source, Array]:
-        return self.orthonormal_rows(None if self.rank else np.eye(0)), self.root.qty
+        return self.orthonormal_rows(None), self.root.qty
 
     def pinv_transposed(self) -> Matrix:
         right = self.whitening().T

@@ -136,7 +136,7 @@ class WideSpectrum(Spectrum):
         return self._orthonormal_times(self._svd[0][:, :count])
 
     def row_space(self) -> Array:
-        return self._orthonormal_times(None if self.rank else np.eye(0))
+        return self._orthonormal_times(None)
 
     def _orthonormal_times(self, right: Array | None) -> Array:
         width = self.rank if right is None else right.shape[1]
