@@ -29,12 +29,13 @@ from svdfit import estimators, linalg
 ALPHAS = np.geomspace(1e-3, 1e5, 20)
 
 
-def linear_peers(intercept):
+def linear_peers(intercept, d):
     peers = {"LinearRegression": LinearRegression(fit_intercept=intercept, tol=1e-10)}
     with suppress(ImportError):
         from sklearnex.linear_model import LinearRegression as Intel
 
-        peers["intelex"] = Intel(fit_intercept=intercept)
+        if d <= 3000:  # it factors a d × d matrix however few rows there are
+            peers["intelex"] = Intel(fit_intercept=intercept)
     return peers
 
 
@@ -59,7 +60,7 @@ def calls(x, y, w, intercept, k):
         lambda: (
             lambda: svdfit.fit(x, y, **options).coef,
             fitted(estimators.LeastSquares(**sklearn)),
-            {name: fitted(peer) for name, peer in linear_peers(intercept).items()},
+            {name: fitted(peer) for name, peer in linear_peers(intercept, d).items()},
             2,
         ),
     )

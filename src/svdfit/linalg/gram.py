@@ -24,11 +24,9 @@ def gram_root(matrix: Implicit, moments: Moments) -> tuple[Root, int]:
     is in the basis or nothing but rounding is left of it.
     """
     d, unit = matrix.n_columns, small.reciprocal(moments.magnitudes)
-    gram = moments.gram * unit
-    gram *= unit[:, None]
-    if (root := _without_pivots(gram, moments)) is not None:
+    if (root := _without_pivots(moments, unit)) is not None:
         return root, 0
-    rows, order = small.pivoted_cholesky(gram, _TRUSTED_PIVOT)
+    rows, order = small.pivoted_cholesky(moments.gram_in(unit), _TRUSTED_PIVOT)
     rank = len(rows)
     inverse = small.invert_upper(rows[:, :rank])
     error = EPS * small.norm_estimate(inverse) ** 2
@@ -63,14 +61,15 @@ def gram_root(matrix: Implicit, moments: Moments) -> tuple[Root, int]:
     return _with_errors(root, moments, error), remeasured
 
 
-def _without_pivots(gram: Array, moments: Moments) -> Root | None:
+def _without_pivots(moments: Moments, unit: Array) -> Root | None:
     """Well-conditioned columns need no reordering, and later passes then need not gather them."""
-    triangle = small.cholesky(gram)
+    triangle = small.cholesky(moments.gram_in(unit), overwrite=True)
     if triangle is None or triangle.diagonal().min() < 1 / TWO_STEPS:
         return None
-    root = Root.of_rows(triangle * moments.magnitudes, np.arange(len(gram)), moments.cross)
-    error = EPS * root.amplification**2 / gram.diagonal().min()
-    return _with_errors(root, moments, error) if root.amplification < TWO_STEPS else None
+    triangle *= moments.magnitudes
+    root = Root.of_rows(triangle, np.arange(len(unit)), moments.cross)
+    error = EPS * (root.amplification / (root.lengths * unit).min()) ** 2
+    return _with_errors(root, moments, error).revised(gram=moments.gram) if root.amplification < TWO_STEPS else None
 
 
 def _with_errors(root: Root, moments: Moments, error: float) -> Root:

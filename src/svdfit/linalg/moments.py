@@ -38,11 +38,16 @@ class Moments:
     cross: Array  # Zᵀy
     y_lengths: Array
 
+    def gram_in(self, units: Array) -> Array:
+        """A new Gram matrix, of the columns times `units`."""
+        gram = self.gram * units
+        gram *= units[:, None] if gram.ndim == 2 else units
+        return gram
+
     def rescaled(self, scale: Array | None) -> Moments:
         if scale is None:
             return self
-        gram = self.gram * scale * (scale[:, None] if self.gram.ndim == 2 else scale)
-        return Moments(gram, self.magnitudes * scale, self.cross * scale[:, None], self.y_lengths)
+        return Moments(self.gram_in(scale), self.magnitudes * scale, self.cross * scale[:, None], self.y_lengths)
 
 
 def first_pass(source: Source, centred: bool, *, gram: bool) -> tuple[Totals, Moments]:
@@ -59,14 +64,15 @@ def first_pass(source: Source, centred: bool, *, gram: bool) -> tuple[Totals, Mo
 
 
 def moments_of(matrix: Implicit) -> Moments:
-    """The Gram matrix of an implicit matrix without targets."""
+    """The Gram matrix of an implicit matrix that has no targets, and whose `v`, if any, is all ones."""
     like = matrix.view(matrix.source.sample(1))
     raw, beside_ones, thin_squares, _, _ = _sums(matrix, gram=True, ones=like.v is not None)
     magnitudes = np.sqrt(raw.diagonal())
     if like.v is not None:
-        half = np.outer(beside_ones[:, 0] - thin_squares[0] / 2 * like.v, like.v)
-        raw = raw - half - half.T
-        magnitudes = np.hypot(magnitudes, np.sqrt(thin_squares[0]) * like.v)
+        half = beside_ones[:, 0] - thin_squares[0] / 2
+        raw -= half
+        raw -= half[:, None]
+        magnitudes = np.hypot(magnitudes, np.sqrt(thin_squares[0]))
     return Moments(raw, magnitudes, np.empty((len(raw), 0)), np.empty(0)).rescaled(like.scale)
 
 
@@ -79,6 +85,8 @@ def _shifted_pass(
         root = None if block.w is None else np.sqrt(block.w)[:, None]
         return View(shifted(block.x, x_shift), scaled(block.y - y_shift if centred else block.y, root), root)
 
+    if x_shift is None and source.n_used is None:
+        source = source.roomy(2 if gram else 8)
     raw, cross, thin_squares, thin_sums, count = _sums(Implicit(source, view, source.n_columns), gram, ones=True)
     weight = thin_squares[0]
     if not count:
@@ -139,10 +147,11 @@ def _refuse_underflow(matrix: Implicit, columns: Array, targets: Array) -> None:
 def _guess_means(source: Source) -> tuple[Array, Array]:
     """Shifts from a sample: the mean for columns where it dwarfs the spread, and 0 for the others."""
     sample = source.sample(max(32, min(256, 2**14 // source.n_columns)))
-    x, n = as_float(sample.x), len(sample.y)
-    share = np.full((n, 1), 1 / n) if sample.w is None or not sample.w.any() else sample.w[:, None] / sample.w.sum()
+    x, n, w = as_float(sample.x), len(sample.y), sample.w
+    even = w is None or 8 * w.min() >= w.max()
+    share = np.full((n, 1), 1 / n) if w is None or even else w[:, None] / w.sum()
     mean = inner(x, share)[:, 0]
-    mean_square = squares(x, 0) / n if sample.w is None else squares(scaled(x, np.sqrt(share)), 0)
+    mean_square = squares(x, 0) / n if even else squares(scaled(x, np.sqrt(share)), 0)
     large = mean * mean > 0.8 * mean_square
     shift = np.zeros(len(mean))
     if large.any():

@@ -31,10 +31,9 @@ class Inverse(NamedTuple):
 def cholesky_inverse(moments: Moments, alpha: float) -> Inverse | None:
     """None where the penalized Gram matrix is ill conditioned: redundancies must then be found and removed."""
     unit = 1 / np.sqrt(moments.magnitudes**2 + alpha)[:, None]
-    penalized = moments.gram * unit
-    penalized *= unit.T
+    penalized = moments.gram_in(unit[:, 0])
     penalized.flat[:: len(unit) + 1] += alpha * unit[:, 0] ** 2
-    triangle = small.cholesky(penalized)
+    triangle = small.cholesky(penalized, overwrite=True)
     if triangle is None or (size := small.inverse_norm(triangle)) > 1e6:
         return None
     return Inverse(lambda g: unit * small.solve_cholesky(triangle, unit * g), EPS * size, size**0.5)

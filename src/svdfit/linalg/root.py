@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,19 @@ from svdfit.sources.matrices import EPS, Array, Matrix, beside, times, times_upp
 
 FULL_ACCURACY = 64 * EPS  # as close as Householder QR comes
 TWO_STEPS = 100  # beyond this amplification, Z R⁻¹ in one product is visibly not orthonormal
+
+
+@dataclass(frozen=True)
+class Factors:
+    """R = P diag(s) Vᵀ. Wide ridge needs no P, so that may be left until it is asked for."""
+
+    s: Array
+    v: Array
+    _p: Callable[[], Array]
+
+    @cached_property
+    def p(self) -> Array:
+        return self._p()
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class Root:
     leftover_error: float = EPS  # the relative error of `leftover`
     # (A, B, m) for which Q = (Z[:, basis] A − √w mᵀ) B is orthonormal, and orthogonal to √w if Z is centred
     polished_from: tuple[Array, Array, Array] | None = None
+    gram: Array | None = field(default=None, init=False)  # triangleᵀ triangle, where that is at hand and equals ZᵀZ
 
     @classmethod
     def of_rows(cls, rows: Array, order: Array, cross: Array | None = None) -> Root:
@@ -60,7 +74,7 @@ class Root:
     @cached_property
     def unit_inverse(self) -> Array:
         """The inverse of the triangle with its columns at length 1."""
-        return small.invert_upper(self.triangle * small.reciprocal(self.lengths))
+        return small.invert_upper(self.triangle * small.reciprocal(self.lengths), overwrite=True)
 
     @cached_property
     def inverse(self) -> Array:
@@ -133,17 +147,23 @@ class Root:
         """(triangleᵀ triangle)⁻¹ on_basis."""
         return small.solve_cholesky(self.triangle, on_basis)
 
-    def svd(self, tolerance: float) -> tuple[Array, Array, Array]:
-        """P, s and V with R = P diag(s) Vᵀ. Within `tolerance`, the quicker symmetric eigensolver serves."""
+    def svd(self, tolerance: float) -> Factors:
+        """Within `tolerance`, the quicker symmetric eigensolver serves."""
         if not self.rank:
-            return np.empty((0, 0)), np.empty(0), np.empty((self.n_columns, 0))
+            return Factors(np.empty(0), np.empty((self.n_columns, 0)), lambda: np.empty((0, 0)))
+        if self.gram is not None and tolerance > FULL_ACCURACY:
+            condition = small.norm_estimate(self.triangle) / self.lengths.min() * self.amplification
+            if condition < (tolerance / EPS) ** 0.5:
+                values, vectors = small.eigenpairs(self.gram)
+                sizes = np.sqrt(values)
+                return Factors(sizes, vectors, lambda: self.triangle @ (vectors / sizes))
         square = self.triangle @ self._overlap.T if self.dependent.size else self.triangle
         spread, found = small.spread(self.lengths), None
         one_band = EPS * (self.amplification**2 + spread**2) < tolerance
         if 1e-100 < self.lengths.min() < 1e100 and (one_band or (spread <= small.GRADED and self.rank >= WORTH_BANDS)):
             found = banded_svd(square, tolerance)
         p, s, v = found or small.graded_svd(square)
-        return p, s, self.row_space() @ v if self.dependent.size else self.in_column_order(v)
+        return Factors(s, self.row_space() @ v if self.dependent.size else self.in_column_order(v), lambda: p)
 
     def left_product(self, right: Array | None) -> Callable[[View], Matrix]:
         """The function that gives a block's rows of Q @ right, or of Q itself."""

@@ -14,7 +14,7 @@ from svdfit.sources.threads import blas_threads
 GRADED = 1e3
 
 
-def quiet_pool(order: int) -> AbstractContextManager[Any]:
+def quiet_pool(order: int = 0) -> AbstractContextManager[Any]:
     """Keep BLAS on one thread for a middling matrix: idle pool threads spin, and slow whatever runs next."""
     return blas_threads.single() if order < 1200 and not blas_threads.held else nullcontext()
 
@@ -66,7 +66,7 @@ def norm_estimate(a: Array) -> float:
     sizes = np.einsum("ij,ij->j", a, a)
     if not sizes.size or not 0 < sizes.max() < 1e100:
         return float(np.sqrt(sizes.sum()))
-    with quiet_pool(len(a)):
+    with quiet_pool():
         v = a[:, sizes.argmax()] @ a
         u = a @ (v / np.sqrt(v @ v))
         v = u @ a
@@ -80,19 +80,19 @@ def solve_upper(triangle: Array, right: Array, *, transposed: bool = False) -> A
         return lapack.dtrtrs(triangle, right, trans=transposed)[0]
 
 
-def invert_upper(triangle: Array) -> Array:
+def invert_upper(triangle: Array, *, overwrite: bool = False) -> Array:
     """The inverse, or infinities for a singular triangle."""
     if not triangle.size:
         return triangle
     with quiet_pool(len(triangle)):
-        inverse, singular = lapack.dtrtri(triangle)
+        inverse, singular = lapack.dtrtri(triangle, overwrite_c=overwrite)
     return np.full(triangle.shape, np.inf) if singular else inverse
 
 
-def cholesky(gram: Array) -> Array | None:
+def cholesky(gram: Array, *, overwrite: bool = False) -> Array | None:
     """The upper factor, or None where `gram` is not positive definite."""
     with quiet_pool(len(gram)):
-        triangle, failed = lapack.dpotrf(gram.T)
+        triangle, failed = lapack.dpotrf(gram.T, overwrite_a=overwrite)
     return None if failed else triangle
 
 

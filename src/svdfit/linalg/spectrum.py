@@ -13,7 +13,7 @@ from svdfit.linalg import small
 from svdfit.linalg.gram import polished, sharpened
 from svdfit.linalg.implicit import Implicit
 from svdfit.linalg.refine import Inverse, refine_tall
-from svdfit.linalg.root import FULL_ACCURACY, TWO_STEPS, Root
+from svdfit.linalg.root import FULL_ACCURACY, TWO_STEPS, Factors, Root
 from svdfit.linalg.solution import Solution
 from svdfit.linalg.totals import Totals
 from svdfit.sources import Block, Source
@@ -43,12 +43,12 @@ class Spectrum(ABC):
         return self.rank == self.totals.dimensions
 
     @cached_property
-    def _svd(self) -> tuple[Array, Array, Array]:
+    def _svd(self) -> Factors:
         return self.root.svd(self.tolerance)
 
     @property
     def s(self) -> Array:
-        return self._svd[1]
+        return self._svd.s
 
     @property
     @abstractmethod
@@ -128,7 +128,7 @@ class Spectrum(ABC):
         return replace(self, root=root, tolerance=tolerance)
 
     def _penalized_inverse(self, alpha: Array) -> Inverse:
-        _, s, v = self._svd
+        s, v = self._svd.s, self._svd.v
         denominator = s[:, None] + alpha / s[:, None]
         error = self.root.error + self.tolerance
         amplification = min(self.root.amplification, 1 + self.root.lengths.max(initial=0) / np.sqrt(alpha.min()))
@@ -140,17 +140,17 @@ class TallSpectrum(Spectrum):
 
     @cached_property
     def uty(self) -> Array:
-        return self._svd[0].T @ self.root.qty
+        return self._svd.p.T @ self.root.qty
 
     @property
     def leftover(self) -> Array:
         return self.root.leftover
 
     def v_times(self, right: Array) -> Array:
-        return self._svd[2] @ right
+        return self._svd.v @ right
 
     def right_vectors(self, count: int) -> Array:
-        return self._svd[2][:, :count]
+        return self._svd.v[:, :count]
 
     def row_space(self) -> Array:
         return self.root.row_space()
@@ -168,7 +168,7 @@ class TallSpectrum(Spectrum):
         return root.in_column_order(-root.relations @ free, free)
 
     def left(self, rotation: Array | None = None) -> Source:
-        right = self._svd[0] if rotation is None else self._svd[0] @ rotation
+        right = self._svd.p if rotation is None else self._svd.p @ rotation
         return self.orthonormal_rows(right)
 
     def orthonormal_rows(self, right: Array | None) -> Source:
@@ -190,7 +190,7 @@ class TallSpectrum(Spectrum):
         return self.matrix.source.thin()
 
     def coordinates_of(self, columns: Array) -> Array:
-        return self._svd[0].T @ self.root.matrix()[:, columns]
+        return self._svd.p.T @ self.root.matrix()[:, columns]
 
     def whitening(self) -> Array:
         return self.root.shortest(self.root.inverse)

@@ -42,7 +42,7 @@ class Totals:
         return self.count - self.centred
 
     def matrix(self, source: Source, scale: Array | None = None) -> Implicit:
-        return Implicit(source, self.view(scale), source.n_columns)
+        return Implicit(source if self.shift.any() else source.roomy(2), self.view(scale), source.n_columns)
 
     def view(self, scale: Array | None) -> Callable[[Block], View]:
         shift = self.shift if self.shift.any() else None

@@ -40,9 +40,8 @@ class Transposed:
         root = np.ones(totals.count) if w is None else np.sqrt(w if as_given else w[used])
         self.u = root / np.sqrt(totals.weight) if centred else None
         pull = root[0] / (np.sqrt(totals.weight) + root[0])
-        self.per_column = np.column_stack(
-            [totals.shift, totals.offset, np.ones(source.n_columns) if scale is None else scale]
-        )
+        factors = np.ones(source.n_columns) if scale is None else scale
+        self.per_column = np.array([totals.shift, totals.offset, factors]).T
         sample_scale = None if w is None else root[centred:]
 
         def view(block: Block) -> View:
@@ -54,7 +53,7 @@ class Transposed:
             centre = offset + pull * (to_host(x[:, :1]) - offset)
             return plain._replace(x=x[:, 1:], u=centre, v=np.ones(x.shape[1] - 1))
 
-        self.matrix = Implicit(source.transposed().attach(y=self.per_column), view, totals.dimensions)
+        self.matrix = Implicit(source.transposed().roomy(8).attach(y=self.per_column), view, totals.dimensions)
         self.centred_y = (self.thin.y - totals.y_shift - totals.y_offset) * (1 if w is None else np.sqrt(w)[:, None])
         self.y = self.centred_y if used is None else self.centred_y[used]
         if self.u is not None:
@@ -77,7 +76,9 @@ class Transposed:
         """Vectors of the reduced problem, with one entry for each of the data's rows again."""
         if self.u is not None:
             along = self.u[1:] @ vectors
-            vectors = np.vstack([-along, vectors - self.u[1:, None] * (along / (1 + self.u[0]))])
+            reduced, vectors = vectors, np.outer(self.u, along / -(1 + self.u[0]))
+            vectors[0] = -along
+            vectors[1:] += reduced
         if self.used is None:
             return vectors
         whole = np.zeros((len(self.thin.y), vectors.shape[1]))
@@ -119,7 +120,7 @@ class WideSpectrum(Spectrum):
 
     @cached_property
     def uty(self) -> Array:
-        return self._svd[2].T @ self.rows.y
+        return self._svd.v.T @ self.rows.y
 
     @cached_property
     def leftover(self) -> Array:
@@ -130,10 +131,10 @@ class WideSpectrum(Spectrum):
         return tolerance <= FULL_ACCURACY and super()._skewed(tolerance)  # here it is V that would show it
 
     def v_times(self, right: Array) -> Array:
-        return self._orthonormal_times(self._svd[0] @ right)
+        return self._orthonormal_times(self._svd.p @ right)
 
     def right_vectors(self, count: int) -> Array:
-        return self._orthonormal_times(self._svd[0][:, :count])
+        return self._orthonormal_times(self._svd.p[:, :count])
 
     def row_space(self) -> Array:
         return self._orthonormal_times(None)
@@ -143,7 +144,7 @@ class WideSpectrum(Spectrum):
         return to_host(self.rows.matrix.rows(self.root.left_product(right), width=width))
 
     def left(self, rotation: Array | None = None) -> Source:
-        u = self.rows.to_rows(self._svd[2] if rotation is None else self._svd[2] @ rotation)
+        u = self.rows.to_rows(self._svd.v if rotation is None else self._svd.v @ rotation)
         return ArraySource(u, self.rows.centred_y, self.rows.thin.w, self.rows.thin.groups)
 
     def pinv_transposed(self) -> Matrix:
@@ -153,7 +154,7 @@ class WideSpectrum(Spectrum):
         return self.rows.thin
 
     def coordinates_of(self, columns: Array) -> Array:
-        return self._svd[2].T @ self.rows.fitted(np.arange(self.rows.n_features)[:, None] == columns)
+        return self._svd.v.T @ self.rows.fitted(np.arange(self.rows.n_features)[:, None] == columns)
 
     def whitening(self) -> Array:
         return self.v_times(np.diag(1 / self.s))

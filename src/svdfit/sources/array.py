@@ -22,6 +22,7 @@ _LONGEST_SUM = 2**13  # terms are added one by one, in a few lanes if dense, so 
 class ArraySource(Source):
     in_memory = resident = True
     threads: int | None = None  # by default, as many as BLAS may use
+    _room = 1
 
     def __init__(self, x: Matrix, y: Array | None = None, w: Array | None = None, groups: Array | None = None) -> None:
         if is_sparse(x):
@@ -48,6 +49,9 @@ class ArraySource(Source):
         n_used = int(np.count_nonzero(columns["w"])) if "w" in columns else self.n_used
         return self._with(data=data, n_targets=data.y.shape[1], n_used=n_used)
 
+    def roomy(self, factor: int) -> ArraySource:
+        return self._with(_room=factor) if self.data.x.dtype is _FLOAT64 and not self._changes else self
+
     def collect(self, work: str) -> Block:
         return super().collect(work) if self._changes else self.data
 
@@ -56,7 +60,7 @@ class ArraySource(Source):
 
     def _sample(self, n_rows: int) -> Block:
         total = len(self.data.y)
-        if total <= n_rows:
+        if total < 2 * n_rows:  # gathering would cost more than it saves
             return self.data
         # Multiples of the golden ratio spread evenly and fall in step with no period in the data.
         rows = np.sort((np.arange(n_rows) * 0.6180339887498949 % 1 * total).astype(np.intp))
@@ -113,7 +117,7 @@ class ArraySource(Source):
             # Columns that lie apart in memory are read well only in long runs.
             shortest = 16 if x.strides[0] >= x.strides[1] else 1024
             # A shifted copy of a block must stay a small share of the whole.
-            cells = min(max(n * d // 32, _CACHED_CELLS // 2), _CACHED_CELLS)
+            cells = max(min(n * d // 32, _CACHED_CELLS), _CACHED_CELLS // 2 * self._room)
             if 2 < width <= 24 and d * width <= 2**14:
                 cells = min(cells, 10**6 // width - d)  # OpenBLAS multiplies up to this size without repacking
             return -(-n // max(min(cells // d, 4 * _LONGEST_SUM), shortest, min(4 * width, 4096) * (width > 24)))

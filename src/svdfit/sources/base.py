@@ -106,6 +106,10 @@ class Source(ABC):
         """A view in which each block is changed as it is visited. `attributes` are those that the change alters."""
         return self._with(_changes=(*self._changes, change), **attributes)
 
+    def roomy(self, factor: int) -> Self:
+        """With taller blocks, if they can be chosen, for a visitor that does not copy them or is slow to start."""
+        return self
+
     def sample(self, n_rows: int) -> Block:
         """About `n_rows` rows, spread over the data where that is cheap."""
         return self._after_changes(lambda block: block)(self._sample(n_rows))

@@ -175,11 +175,11 @@ def _fold(gram: Array, cross: Array, own: _Sums, s: Array, coordinates: Array) -
     rows, order = small.pivoted_cholesky(gram[free:, free:] - gram[free:, :free] @ carried, _ABSENT)
     training = Root.of_rows(rows * s[order], order, s[:, None] * (right[free:] - carried.T @ right[:free]))
     root = apply_rule(training, 1e-11 * s, len(s))
-    p, fold_s, v = root.svd(1e-10)
+    fold = root.svd(1e-10)
     # From the fold's own directions to the coordinates of U.
-    lift = s[:, None] * v / fold_s
+    lift = s[:, None] * fold.v / fold.s
     lift = np.vstack([-carried @ lift, lift])
-    fold_coordinates = p.T @ root.qty
+    fold_coordinates = fold.p.T @ root.qty
     missed = coordinates - lift @ fold_coordinates
     missed[:free] -= level
 
@@ -188,5 +188,5 @@ def _fold(gram: Array, cross: Array, own: _Sums, s: Array, coordinates: Array) -
     own_residual = small.solve_upper(own_rows[:, :count], own.cross[own_order[:count]], transposed=True)
     rest = np.maximum(own.squared - squares(own_residual, 0), 0)
     return _Fold(
-        fold_s, fold_coordinates, own_rows @ lift[own_order], own_residual + own_rows @ missed[own_order], rest
+        fold.s, fold_coordinates, own_rows @ lift[own_order], own_residual + own_rows @ missed[own_order], rest
     )
