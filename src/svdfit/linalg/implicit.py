@@ -48,10 +48,10 @@ class View(NamedTuple):
             product *= beside(self.row_scale, product)
         return product
 
-    def inner(self, left: Matrix) -> Array:
-        """Zᵀ @ left."""
+    def inner(self, left: Matrix, transpose: Matrix = None) -> Array:
+        """Zᵀ @ left. A sparse xᵀ takes a while to set up, so a caller that has it may pass it."""
         left = scaled(left, self.row_scale)
-        product = inner(self.x, left)
+        product = inner(self.x, left) if transpose is None else transpose @ left
         if self.v is not None:
             product = product - self.v[:, None] * inner(left, self.left_factor()).T
         return product if self.scale is None else self.scale[:, None] * product
@@ -80,9 +80,9 @@ class View(NamedTuple):
             u=None if self.u is None else self.u[indices],
         )
 
-    def normal(self, right: Array) -> Array:
+    def normal(self, right: Array, transpose: Matrix = None) -> Array:
         """ZᵀZ @ right."""
-        return self.inner(self.times(right))
+        return self.inner(self.times(right), transpose)
 
     def dense(self) -> Matrix:
         """The block of Z itself. It may be the caller's own array, so it is not to be changed."""

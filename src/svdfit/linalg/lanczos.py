@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svdfit.linalg import small
-from svdfit.linalg.float32 import rough_gram, rough_normal
+from svdfit.linalg.repeated import exact_normal, rough_gram, rough_normal
 from svdfit.linalg.implicit import Implicit, View
 from svdfit.linalg.summary import Summary, merge, summarize
 from svdfit.sources import Block
@@ -47,7 +47,7 @@ def top_singular(
     for _ in range(_MOST_ROUNDS):
         resolution = 1e-7 if rough else 0.0
         allowance = _Budget(4 * d) if rough and squared else budget
-        found = _search(rough or matrix.normal, locked, start, k - locked.shape[1], tol / 3, resolution, allowance)
+        found = _search(rough or exact_normal(matrix), locked, start, k - locked.shape[1], tol / 3, resolution, allowance)
         rough = None
         s, vectors, residuals, image = _measure(matrix, np.hstack([locked, found]))
         rounding = 8 * d**0.5 * EPS * s[0]

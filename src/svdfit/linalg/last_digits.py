@@ -79,9 +79,11 @@ def _refined(
             break
         if len(history) > 1 and not history[-1] < history[-2] / 2:
             break
-    intercept = product(slices(np.concatenate([[1.0], -totals.shift])[None, :], 0.0), unknowns)
+    intercept = unknowns
+    if totals.shift.any():
+        intercept = product(slices(np.concatenate([[1.0], -totals.shift])[None, :], 0.0), unknowns)
     residual_norm = norm_after(step, residual_squares - rise * total, cross, gradient, penalty)
-    return unknowns[0][1:] * unit, (intercept[0] + intercept[1])[0] * unit, residual_norm * unit, tuple(history)
+    return unknowns[0][1:] * unit, (intercept[0][0] + intercept[1][0]) * unit, residual_norm * unit, tuple(history)
 
 
 def _summarizer(shift: Array, unknowns: Pair) -> Callable[[Block], tuple[Pair, Array]]:

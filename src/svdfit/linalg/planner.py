@@ -21,7 +21,7 @@ from svdfit.errors import ConvergenceWarning, SvdfitError, require_choice, warn
 from svdfit.linalg import small
 from svdfit.linalg.columns import Columns
 from svdfit.linalg.costs import lanczos_budget, lsmr_budget, require_square, square_fits
-from svdfit.linalg.float32 import rough_normal
+from svdfit.linalg.repeated import exact_normal, rough_normal
 from svdfit.linalg.gram import gram_root
 from svdfit.linalg.iterative.equations import Equations
 from svdfit.linalg.iterative.run import METHODS, Iteration, iterate
@@ -248,7 +248,8 @@ class Problem(Columns):
             self.source.threads = 1
         moments = self._tall_moments if self.method in ("gram-gd", "parallel-gd") else self.light_moments
         finite = np.minimum(alpha, 1e30 * moments.magnitudes.max() ** 2 + 1)  # as good as ∞
-        return Equations(self.matrix, moments, finite, self.totals.count)
+        normal = moments.gram.__matmul__ if moments.gram.ndim == 2 else exact_normal(self.matrix)
+        return Equations(self.matrix, normal, moments, finite, self.totals.count)
 
     # The largest singular values
 

@@ -8,6 +8,7 @@ import numpy as np
 from svdfit.linalg import small
 from svdfit.linalg.implicit import Implicit
 from svdfit.linalg.iterative.equations import dots
+from svdfit.linalg.repeated import exact_normal
 from svdfit.sources.matrices import EPS, Array
 
 _STEPS = (16, 32, 64, 128, 256, 512, 1024)
@@ -32,8 +33,9 @@ def densities(matrix: Implicit, start: Array, y_lengths: Array, *, wide: bool) -
     mass = dots(vectors, vectors)
     vectors, previous = vectors * small.reciprocal(np.sqrt(mass)), np.zeros(vectors.shape)
     diagonals, betas = [], [np.zeros(t + probes)]
+    normal = exact_normal(matrix)
     for step in range(1, _STEPS[-1] + 1):
-        image = matrix.normal(vectors) - betas[-1] * previous
+        image = normal(vectors) - betas[-1] * previous
         diagonals.append(dots(vectors, image))
         image -= diagonals[-1] * vectors
         beta = small.lengths(image)

@@ -156,11 +156,16 @@ def inner(x: Matrix, other: Matrix) -> Array:
     if other is x and is_sparse(x) and x.nnz > _DENSE_IS_QUICKER * x.shape[0] * x.shape[1]:
         slabs = (x[start : start + 1024].toarray() for start in range(0, x.shape[0], 1024))
         return sum(slab.T @ slab for slab in slabs)
+    return to_host(flipped(x) @ beside(other, x))
+
+
+def flipped(x: Matrix) -> Matrix:
+    """xᵀ, on the same cells."""
     if is_sparse(x) and x.format == "csr":
         from scipy.sparse import csc_array
 
-        return to_host(sharing(csc_array, x.shape[::-1], x.data, x.indices, x.indptr) @ other)
-    return to_host(x.T @ beside(other, x))
+        return sharing(csc_array, x.shape[::-1], x.data, x.indices, x.indptr)
+    return x.T
 
 
 def _gram(x: Array) -> Array:

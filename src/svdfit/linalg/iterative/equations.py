@@ -10,17 +10,19 @@ from svdfit.linalg import small
 from svdfit.linalg.gram import residual_sums
 from svdfit.linalg.implicit import Implicit
 from svdfit.linalg.moments import Moments
+from svdfit.linalg.repeated import Product
 from svdfit.sources.matrices import Array
 
 
 @dataclass(frozen=True)
 class Equations:
     matrix: Implicit
-    moments: Moments  # with the whole Gram matrix, products use it and not the data
+    normal: Product  # ZᵀZ @ x, from the data or from the Gram matrix
+    moments: Moments
     alpha: Array  # one for each target
     n_rows: int
     preconditioner: Array | float = 1.0
-    rough_normal: Callable[[Array], Array] | None = None  # stands in for the matrix in products, never in gradients
+    rough_normal: Product | None = None  # stands in for the matrix in products, never in gradients
 
     @property
     def diagonal(self) -> Array:
@@ -28,8 +30,7 @@ class Equations:
         return np.maximum(gram if gram.ndim == 1 else gram.diagonal(), 0)[:, None] + self.alpha
 
     def product(self, x: Array) -> Array:
-        gram = self.moments.gram
-        return ((self.rough_normal or self.matrix.normal)(x) if gram.ndim == 1 else gram @ x) + self.alpha * x
+        return (self.rough_normal or self.normal)(x) + self.alpha * x
 
     def gradient(self, x: Array) -> tuple[Array, Array]:
         """The downhill gradient Zᵀ(y − Z x) − α x and the residual norms, both measured on the data."""

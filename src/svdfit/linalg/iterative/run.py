@@ -1,5 +1,6 @@
 """Running a solver until its gradient, measured on the data, is small."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,7 +65,8 @@ def iterate(equations: Equations, method: str, settings: Iteration) -> Solution:
     uneven, tall = small.spread(diagonal) > 100, len(diagonal) <= equations.n_rows
     if method == "lsmr" and ((tall or uneven) if unique else (uneven and _has_full_rank(equations, limit))):
         equations = replace(equations, preconditioner=small.reciprocal(diagonal))
-    x, residual_norm, history, converged = _run(equations, solver, x, tol, limit)
+    with small.quiet_pool() if equations.matrix.source.density else nullcontext():
+        x, residual_norm, history, converged = _run(equations, solver, x, tol, limit)
     reason = f"{len(history) - 1:,} iterations left a relative gradient of {history[-1]:.1e} (tolerance {tol:.0e})"
     return Solution(x, residual_norm, method, reason, tuple(history), converged)
 
