@@ -279,3 +279,26 @@ def test_very_wide_data_in_mixed_units_know_what_is_estimable(rng, method, dtype
     fit.predict(x)
     with pytest.warns(svdfit.SvdfitWarning, match="1 of 2 rows"):
         fit.predict(np.vstack([x[0], np.where(x.std(axis=0) < 1e-3, x[1], x[0])]))
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_summary_finds_rows_that_fit_themselves_without_all_leverages(noise, intercept):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(3000, 12)) + 5, rng.uniform(0.5, 2, 3000)
+    y = x @ rng.normal(size=(12, 2)) + noise * rng.normal(size=(3000, 2))
+    plain = svdfit.fit(x, y, weights=w, intercept=intercept)
+    assert "leverage" not in str(plain)
+    assert "leverage" not in vars(plain)
+    x[:, 3], x[1234, 3] = 7 * intercept, 9
+    assert "Row 1235 (counting" in str(svdfit.fit(x, y, weights=w, intercept=intercept))
+
+
+def test_printing_leaves_standard_errors_at_full_accuracy():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(500, 1)) + 1e-3 * rng.normal(size=(500, 6)), rng.normal(size=500)
+    printed = svdfit.fit(x, y)
+    shown = printed.shown_columns()["stderr"][1:]
+    assert "stderr" in str(printed)
+    assert_allclose(printed.stderr, svdfit.fit(x, y, method="qr").stderr, rtol=1e-12)
+    assert_allclose(shown, printed.stderr, rtol=1e-7)

@@ -47,7 +47,9 @@ def top_singular(
     for _ in range(_MOST_ROUNDS):
         resolution = 1e-7 if rough else 0.0
         allowance = _Budget(4 * d) if rough and squared else budget
-        found = _search(rough or exact_normal(matrix), locked, start, k - locked.shape[1], tol / 3, resolution, allowance)
+        found = _search(
+            rough or exact_normal(matrix), locked, start, k - locked.shape[1], tol / 3, resolution, allowance
+        )
         rough = None
         s, vectors, residuals, image = _measure(matrix, np.hstack([locked, found]))
         rounding = 8 * d**0.5 * EPS * s[0]

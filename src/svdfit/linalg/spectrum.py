@@ -114,7 +114,7 @@ class Spectrum(ABC):
     def _skewed(self, tolerance: float) -> bool:
         """Whether the rows of U would show rounding that a cheap pass can remove."""
         cheap = self.method == "gram" and self.matrix is not None and self.matrix.source.resident
-        return cheap and self.root.polished_from is None and self.root.amplification >= TWO_STEPS
+        return cheap and tolerance < 1e-8 and self.root.polished_from is None and self.root.amplification >= TWO_STEPS
 
     def is_sharp(self, tolerance: float) -> bool:
         return self.root.leftover_error <= tolerance and not self._skewed(tolerance)

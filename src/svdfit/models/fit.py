@@ -11,15 +11,25 @@ import numpy as np
 from svdfit.errors import SvdfitError, UnavailableError, require_choice
 from svdfit.linalg import small
 from svdfit.linalg.iterative.run import Iteration, iteration_settings
-from svdfit.linalg.planner import Problem
+from svdfit.linalg.planner import DIRECT_METHODS, Problem
 from svdfit.models.data import Data, by_name, intake, numbers
-from svdfit.models.inference import ROBUST_KINDS, Estimate, leverages, robust_covariance, two_sided_p
+from svdfit.models.inference import (
+    FULL_LEVERAGE,
+    ROBUST_KINDS,
+    Estimate,
+    highest_exact_leverage,
+    leverages,
+    robust_covariance,
+    two_sided_p,
+)
 from svdfit.models.linear import LinearResult, noise_variance_factor, rounding_of, t_quantile
 from svdfit.models.missing import with_gaps_handled
 from svdfit.models.redundancy import Redundancy, exact_redundancies, near_redundancies, repeated_columns
 from svdfit.models.result import lazy
 from svdfit.sources.matrices import Array, Matrix, as_float, squares, times, to_host
 from svdfit.tables.names import find
+
+_SHOWN = 1e-7  # the relative error that is invisible in a summary
 
 
 def fit(
@@ -117,7 +127,7 @@ class FitResult(LinearResult):
     @lazy
     def scaled_singular_values(self) -> Array:
         """Those that count, with the centred columns at length 1. For wide data, columns keep their units."""
-        spectrum = self._spectrum(1e-6)
+        spectrum = self._spectrum(_SHOWN)
         if self.wide or not spectrum.rank:
             return spectrum.s
         unit = spectrum.root.matrix() * small.reciprocal(self._totals.lengths + self._noise)
@@ -249,6 +259,16 @@ class FitResult(LinearResult):
         self._live()
         return spectrum.whitened()[0].rows(lambda block: np.minimum(leverages(block, totals), 1), width=spectrum.rank)
 
+    @lazy
+    def self_fitting_rows(self) -> Array:
+        """The rows of leverage 1. Only a row with no residual can be one, which usually spares computing the rest."""
+        problem = self._problem
+        if "leverage" not in vars(self) and problem is not None and not self.wide and self.method in DIRECT_METHODS:
+            root, matrix = self._spectrum(_SHOWN).root, self._live().matrix_of_rows()
+            if highest_exact_leverage(matrix, root, self._totals, self._coef, self._residual_norm) < 1 - 1e-4:
+                return np.empty(0, int)
+        return np.flatnonzero(self.leverage > FULL_LEVERAGE)
+
     # New rows
 
     def predict_interval(self, new: Any, level: float = 0.95, *, weights: Any = 1.0) -> tuple[Matrix, Matrix]:
@@ -269,6 +289,14 @@ class FitResult(LinearResult):
         variance = np.where(found[:, -1:] > 0, np.nan, found[:, -2:-1] + noise_variance_factor(weights, len(found)))
         reach = t_quantile(self.dof_resid, level) * self._sd * np.sqrt(variance)
         return self._shaped(found[:, :-2] - reach), self._shaped(found[:, :-2] + reach)
+
+    def shown_columns(self) -> dict[str, Any]:
+        """The last digits of standard errors can take longer than the fit, and a summary does not show them."""
+        if "_whitening" in vars(self) or self.wide or self.robust or self.rank is None:
+            return self.columns()
+        rough = object.__new__(FitResult)
+        vars(rough).update(vars(self), _whitening=self._spectrum(_SHOWN).whitening())
+        return rough.columns()
 
     def columns(self) -> dict[str, Any]:
         table, shape = super().columns(), self._coef.shape

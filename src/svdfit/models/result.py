@@ -93,6 +93,10 @@ class Result(ABC):
     def columns(self) -> dict[str, Any]:
         """The main table, as a dict of columns."""
 
+    def shown_columns(self) -> dict[str, Any]:
+        """The main table, to as many digits as a summary shows."""
+        return self.columns()
+
     def table(self) -> pl.DataFrame:
         """The main table, as a Polars frame."""
         import polars as pl

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from svdfit.errors import UnavailableError
-from svdfit.models.inference import FULL_LEVERAGE
 from svdfit.sources.matrices import to_host
 from svdfit.tables.names import counted, listing, quoted
 
@@ -117,7 +116,7 @@ def _undetermined(result: Any) -> list[Section]:
     if result.near_redundancies:
         lines = [f"{equation}  (off by {equation.misfit:.2g} of its spread)" for equation in result.near_redundancies]
         sections.append(Section("Nearly redundant, so these coefficients are unstable", lines))
-    if result.dof_resid and result.rows_at_hand and (alone := np.flatnonzero(result.leverage > FULL_LEVERAGE)).size:
+    if result.dof_resid and result.rows_at_hand and (alone := result.self_fitting_rows).size:
         rows = ", ".join(f"{row + 1}" for row in alone[:10]) + (", …" if len(alone) > 10 else "")
         line = f"Row{'s' * (len(alone) > 1)} {rows} (counting from 1)"
         sections.append(
@@ -161,7 +160,7 @@ def _per_target(result: Any, scores: dict[str, Any], answer: list[str], most_row
 
 def _coefficients(result: Any, most_rows: int) -> list[Table]:
     """Those of the first target, with the ones that matter most where they do not all fit."""
-    columns, lead, d = result.columns(), int(result.has_intercept), len(result.names)
+    columns, lead, d = result.shown_columns(), int(result.has_intercept), len(result.names)
     columns = {name: values[: lead + d] for name, values in columns.items()}
     tested = "t" in columns and np.isfinite(columns["t"][lead:]).any()
     shown, caption = np.arange(lead + d), ""
