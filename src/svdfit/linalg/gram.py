@@ -41,6 +41,7 @@ def gram_root(matrix: Implicit, moments: Moments) -> tuple[Root, int]:
         rows[:, weak] += inside
         doubt = EPS * left.diagonal() + 4 * error * squares(inside, 0)
         left = left - inside.T @ inside
+        doubt = np.maximum(doubt, -2 * left.diagonal())  # a negative square shows that long sums have lost more
         real = left.diagonal() + doubt > noise**2 * (1 + squares(relations, 0))
         if not real.any():
             weak = weak[real]

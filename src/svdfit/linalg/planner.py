@@ -14,6 +14,7 @@ import copy
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -44,6 +45,7 @@ from svdfit.sources.memory import require_memory
 from svdfit.sources.threads import blas_threads
 
 DIRECT_METHODS = ("auto", "gram", "qr", "svd")
+Value = TypeVar("Value")
 
 
 class Problem(Columns):
@@ -112,11 +114,15 @@ class Problem(Columns):
         return self.known_rank
 
     def null_tests(self, mix: Callable[[], Array]) -> Array:
+        return self._retried(lambda: self.spectrum().null_tests(mix))
+
+    def _retried(self, work: Callable[[], Value]) -> Value:
+        """Once more by QR, if the Gram route fails its checks."""
         try:
-            return self.spectrum().null_tests(mix)
+            return work()
         except GramFailure as failure:
             self._escalate(failure)
-            return self.spectrum().null_tests(mix)
+            return work()
 
     def _first_spectrum(self) -> Spectrum:
         require_square(self.order)
@@ -182,23 +188,10 @@ class Problem(Columns):
         return solution
 
     def _direct(self, alpha: Array) -> Solution:
-        try:
-            if (quick := self._by_cholesky(alpha)) is None:
-                return self.spectrum().solve(alpha)
-            solution, exposed = quick
-            if exposed:
-                with suppress(HiddenRank):
-                    solution = self.spectrum().solve(alpha)
-            return solution
-        except GramFailure as failure:
-            self._escalate(failure)
-            return self.spectrum().solve(alpha)
+        return self._retried(lambda: self._by_cholesky(alpha) or self.spectrum().solve(alpha))
 
-    def _by_cholesky(self, alpha: Array) -> tuple[Solution, bool] | None:
-        """One penalty needs no SVD, as long as it leaves the Gram matrix well conditioned.
-
-        Along a redundancy only the penalty holds rounding back, so this also says whether that could show.
-        """
+    def _by_cholesky(self, alpha: Array) -> Solution | None:
+        """One penalty needs no SVD, as long as it leaves the Gram matrix well conditioned."""
         quick = self._spectrum is None and self.method in ("auto", "gram") and self.source.in_memory and self.replayable
         if not quick or not 0 < alpha[0] < np.inf or (alpha != alpha[0]).any():
             return None
@@ -210,11 +203,22 @@ class Problem(Columns):
             found = refine_wide(self.transposed.matrix, self.transposed.y, alpha, inverse, moments.magnitudes.max())
         else:
             found = refine_tall(self.matrix, inverse.apply(moments.cross), alpha, inverse, moments.magnitudes)
-        sizes = np.hypot(self.in_scaled_units(self.totals.lengths), alpha[0] ** 0.5)[:, None]
-        cheap = is_cheap(self, found[0])
-        exposed = inverse.amplification**2 * found[1] > (300 if cheap else 1e5) * small.lengths(sizes * found[0])
         solution = Solution(*found[:2], "gram", "the penalized Gram matrix is well conditioned", found[2])
-        return solution, bool(exposed.any()) or (cheap and self.weight_spread > STIFF)
+        with suppress(HiddenRank):
+            return self._clear_of_redundancies(solution, alpha, inverse.amplification)
+        return solution
+
+    def _clear_of_redundancies(self, solution: Solution, alpha: Array, amplification: float) -> Solution:
+        """Along a redundancy only the penalty holds rounding back. Where that could show, the redundancy is found."""
+        coef, cheap = solution.coef, is_cheap(self, solution.coef)
+        sizes = np.sqrt(self.in_scaled_units(self.totals.lengths) ** 2 + alpha[0])[:, None]
+        growth = amplification**2 * (solution.residual_norm * small.reciprocal(small.lengths(sizes * coef))).max()
+        if growth > (300 if cheap else 1e5) or (cheap and self.weight_spread > STIFF):
+            return self.spectrum().solve(alpha)
+        if growth > 300 and not self.wide and self.totals.count >= 8 * len(coef):  # the root then costs little
+            with suppress(GramFailure):
+                return replace(solution, coef=self.spectrum().root.project(coef))
+        return solution
 
     def _iterated(self, alpha: Array, settings: Iteration) -> Solution | None:
         if settings.start is not None and self.scale is not None:

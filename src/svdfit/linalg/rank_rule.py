@@ -14,6 +14,7 @@ from svdfit.sources.matrices import EPS, Array
 
 LIKE_WEIGHTS = 64  # up to this ratio, weights move a singular value by less than the rule's own margin
 _LARGEST_RELATION = 8.0
+_SHORT_RELATION = 8
 
 
 def relative_noise(precision: float | Array, n_rows: int, n_columns: int) -> Array:
@@ -116,7 +117,10 @@ def _without_noise_terms(root: Root, noise: Array, most: int) -> Root:
         # Too few rows force dense relations, and in a weak direction their terms can be that small by chance.
         idle &= (strength > 1e5) | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
     tidy = np.where(idle, 0.0, relations)
-    for j in np.flatnonzero(small.lengths(root.triangle @ (relations - tidy)) > slack):
+    # The terms that remain are fitted again. Short relations are cheap to hold to float64, even in float32 data.
+    short = (~idle).sum(axis=0) <= _SHORT_RELATION
+    bearable = np.where(short, np.minimum(slack, 64 * EPS * small.lengths(terms)), slack)
+    for j in np.flatnonzero(small.lengths(root.triangle @ (relations - tidy)) > bearable):
         whole, kept = root.triangle @ relations[:, j], ~idle[:, j]
         q, triangle = np.linalg.qr(root.triangle[:, kept])
         tidy[kept, j] = small.solve_upper(triangle, q.T @ whole)
