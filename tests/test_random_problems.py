@@ -90,9 +90,9 @@ def test_a_stream_that_turns_out_wide_under_extreme_weights(seed, tmp_path):
 @pytest.mark.parametrize(
     ("grow", "seeds"),
     [
-        ("rows", [288, 632, 1958, 2140, 2232, 21205, 26103, 28858, 43407, 48992, *range(12)]),
+        ("rows", [288, 632, 1958, 2140, 2232, 21205, 26103, 28858, 43407, 48992, 60270, *range(12)]),
         ("columns", [27, 33, 34, 112, 135, 338, 474, 568, 892, 1673, 4538, 4703, 8313, 10223, *range(12)]),
-        ("columns", [1705, 3501, 8269, 40268, 51814, 1201919]),
+        ("columns", [1705, 3501, 8269, 35857, 40268, 51814, 52200, 53340, 55941, 1201919]),
     ],
 )
 def test_large_problems_made_of_copies(grow, seeds):

@@ -213,9 +213,10 @@ class Problem(Columns):
         coef, cheap = solution.coef, is_cheap(self, solution.coef)
         sizes = np.sqrt(self.in_scaled_units(self.totals.lengths) ** 2 + alpha[0])[:, None]
         growth = amplification**2 * (solution.residual_norm * small.reciprocal(small.lengths(sizes * coef))).max()
-        if growth > (300 if cheap else 1e5) or (cheap and self.weight_spread > STIFF):
+        exposed = growth > 300 or self.weight_spread > STIFF
+        if growth > 1e5 or (cheap and exposed):
             return self.spectrum().solve(alpha)
-        if growth > 300 and not self.wide and self.totals.count >= 8 * len(coef):  # the root then costs little
+        if exposed and self.totals.count >= 8 * len(coef):  # the root then costs little
             with suppress(GramFailure):
                 return replace(solution, coef=self.spectrum().root.project(coef))
         return solution

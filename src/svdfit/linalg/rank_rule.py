@@ -14,7 +14,6 @@ from svdfit.sources.matrices import EPS, Array
 
 LIKE_WEIGHTS = 64  # up to this ratio, weights move a singular value by less than the rule's own margin
 _LARGEST_RELATION = 8.0
-_SHORT_RELATION = 8
 
 
 def relative_noise(precision: float | Array, n_rows: int, n_columns: int) -> Array:
@@ -117,13 +116,23 @@ def _without_noise_terms(root: Root, noise: Array, most: int) -> Root:
         # Too few rows force dense relations, and in a weak direction their terms can be that small by chance.
         idle &= (strength > 1e5) | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
     tidy = np.where(idle, 0.0, relations)
-    # The terms that remain are fitted again. Short relations are cheap to hold to float64, even in float32 data.
-    short = (~idle).sum(axis=0) <= _SHORT_RELATION
-    bearable = np.where(short, np.minimum(slack, 64 * EPS * small.lengths(terms)), slack)
-    for j in np.flatnonzero(small.lengths(root.triangle @ (relations - tidy)) > bearable):
-        whole, kept = root.triangle @ relations[:, j], ~idle[:, j]
+    columns = root.triangle @ relations
+    copies, originals, factors = _multiples(root, columns, terms.argmax(axis=0))
+    tidy[:, copies], tidy[originals, copies] = 0.0, factors
+    misfit = small.lengths(root.triangle @ (relations - tidy))
+    misfit[copies] = 0
+    for j in np.flatnonzero(misfit > slack):
+        whole, kept = columns[:, j], ~idle[:, j]
         q, triangle = np.linalg.qr(root.triangle[:, kept])
         tidy[kept, j] = small.solve_upper(triangle, q.T @ whole)
         if small.lengths((root.triangle @ tidy[:, j] - whole)[:, None])[0] > slack[j]:
             tidy[:, j] = np.where(terms[:, j] <= slack[j] / root.rank**0.5, 0.0, relations[:, j])
     return root.revised(relations=tidy)
+
+
+def _multiples(root: Root, columns: Array, suspects: Array) -> tuple[Array, Array, Array]:
+    """Which `columns` repeat their suspect in the basis to float64's last digits, those suspects, and the factors."""
+    unit = root.triangle[:, suspects] / root.lengths[suspects]
+    along = np.einsum("ij,ij->j", unit, columns)
+    copies = np.flatnonzero(small.lengths(columns - unit * along) < (4 + root.rank**0.5) * EPS * np.abs(along))
+    return copies, suspects[copies], (along / root.lengths[suspects])[copies]
