@@ -73,12 +73,12 @@ def _tidied(root: Root, noise: Array, most: int) -> Root:
     if not root.relations.size:
         return root
     noise = noise / _crowding(most + 1, len(noise))  # a relation is about one column, not about them all
-    root = _without_noise_terms(root, noise, most)
+    root = _without_noise_terms(root, noise)
     if np.abs(root.relations).max() <= _LARGEST_RELATION:
         return root
     order = _long_basis_first(root, noise)
     moved = _on_basis(root.matrix(), root.qty, root.leftover, order, root.rank)
-    return _without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise, most)
+    return _without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise)
 
 
 def _long_basis_first(root: Root, noise: Array) -> Array:
@@ -103,7 +103,7 @@ def _long_basis_first(root: Root, noise: Array) -> Array:
     return order
 
 
-def _without_noise_terms(root: Root, noise: Array, most: int) -> Root:
+def _without_noise_terms(root: Root, noise: Array) -> Root:
     """Zero the terms that a relation holds just as well without."""
     relations = root.relations
     terms = np.abs(relations) * root.lengths[:, None]
@@ -112,9 +112,8 @@ def _without_noise_terms(root: Root, noise: Array, most: int) -> Root:
     inflation = np.sqrt(np.square(root.unit_inverse).sum(axis=1))[:, None]
     strength = (root.lengths / noise[root.basis])[:, None] / inflation
     idle = (terms <= slack * inflation) & (strength > 2)  # on a column that barely counts, every term looks idle
-    if root.rank == most:
-        # Too few rows force dense relations, and in a weak direction their terms can be that small by chance.
-        idle &= (strength > 1e5) | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
+    # Too few distinct rows force dense relations, and in a weak direction their terms can be that small by chance.
+    idle &= (strength > 1e5) | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
     tidy = np.where(idle, 0.0, relations)
     columns = root.triangle @ relations
     copies, originals, factors = _multiples(root, columns, terms.argmax(axis=0))

@@ -126,10 +126,12 @@ def _product(a: Array, b: Array) -> Array:
     """a @ b, with the GIL released. NumPy's operator holds it for a result of few cells, however long the sums are."""
     if a.size + b.size < 2**14 or (cells := len(a) * b.size // len(b)) > _GIL_CELLS or not cells:
         return a @ b
-    if a.flags.forc and b.flags.forc:
+    # BLAS adds up a product with one vector term by term, so rounding grows with its length unless it is cut up.
+    long_sum = len(b) > 8192 and b.ndim == 2 and 1 in (len(a), b.shape[1])
+    if a.flags.forc and b.flags.forc and not long_sum:
         return np.dot(a, b)  # it would copy any other layout
-    count = _GIL_CELLS // cells + 1
-    if b.ndim == 1 or (length := len(b) // count) < 64:
+    count = max(_GIL_CELLS // cells + 1, len(b) // 2048)
+    if b.ndim == 1 or (length := len(b) // count) < 8:
         return a @ b
     end = count * length
     parts = a[:, :end].reshape(len(a), count, length).swapaxes(0, 1) @ b[:end].reshape(count, length, -1)
