@@ -12,15 +12,18 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svdfit.errors import NotFiniteError
-from svdfit.sources.matrices import Matrix, is_sparse
+from svdfit.sources.matrices import Array, Matrix, is_sparse
 from svdfit.tables import Encoding
+from svdfit.tables.file import library_of
 
 
-def is_float64_frame(X: Any) -> bool:
-    """Whether X is a pandas or Polars frame that needs no conversion."""
-    if not (hasattr(X, "to_numpy") and hasattr(X, "columns") and hasattr(X, "dtypes")) or 0 in X.shape:
-        return False
-    return {kind.__name__ for kind in set(map(type, X.dtypes))} in ({"Float64DType"}, {"Float64"})
+def plain_cells(X: Any) -> Array | None:
+    """The cells of a pandas or Polars frame, if they need none of scikit-learn's conversions."""
+    library = library_of(X) if type(X).__name__ == "DataFrame" else None
+    if library == "polars" or (library == "pandas" and set(map(type, X.dtypes)) == {np.dtypes.Float64DType}):
+        cells = X.to_numpy()  # for a wide Polars frame, this is quicker than asking for the types
+        return cells if cells.size and cells.dtype.kind in "fiu" else None
+    return None
 
 
 class Estimator(BaseEstimator):
@@ -47,8 +50,9 @@ class Estimator(BaseEstimator):
                 return X
         if not reset:
             check_is_fitted(self)
-        if is_float64_frame(X):
-            return validate_data(self, X, reset=reset, skip_check_array=True).to_numpy()
+        if (cells := plain_cells(X)) is not None:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return cells
         return validate_data(
             self, X, reset=reset, skip_check_array=ready, accept_sparse=("csr", "csc"), ensure_all_finite=False
         )

@@ -41,7 +41,7 @@ class Linear(MultiOutputMixin, RegressorMixin, Incremental):
         given, X = X, self._checked(X, reset=first)
         if first:
             self._float32 = X.dtype == np.float32
-        if type(X) is np.ndarray and X.dtype == np.float64 and hasattr(given, "columns"):
+        if type(X) is np.ndarray and X.dtype == np.float64 and given is not X:
             X = _with_float32_columns(X, getattr(given, "dtypes", ()))
         if np.isscalar(weights):
             weights = np.full(X.shape[0], weights)
