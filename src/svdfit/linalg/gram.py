@@ -12,6 +12,7 @@ from svdfit.linalg.root import TWO_STEPS, Root
 from svdfit.sources.matrices import EPS, Array, beside, inner, is_sparse, squares, times, to_host
 
 _TRUSTED_PIVOT = 1e-10  # a squared pivot this far below the squares it came from still has six digits
+_UNPIVOTED = 1e4  # up to this amplification, every pivot is trusted in any order
 _MOST_ERROR = 1e-2
 _MOST_PASSES = 8
 
@@ -63,14 +64,22 @@ def gram_root(matrix: Implicit, moments: Moments) -> tuple[Root, int]:
 
 
 def _without_pivots(moments: Moments, unit: Array) -> Root | None:
-    """Well-conditioned columns need no reordering, and later passes then need not gather them."""
+    """Columns that are clearly independent need no reordering, and later passes then need not gather them."""
     triangle = small.cholesky(moments.gram_in(unit), overwrite=True)
-    if triangle is None or triangle.diagonal().min() < 1 / TWO_STEPS:
+    if triangle is None or triangle.diagonal().min() < 1 / _UNPIVOTED:
         return None
     triangle *= moments.magnitudes
     root = Root.of_rows(triangle, np.arange(len(unit)), moments.cross)
     error = EPS * (root.amplification / (root.lengths * unit).min()) ** 2
-    return _with_errors(root, moments, error).revised(gram=moments.gram) if root.amplification < TWO_STEPS else None
+    return _with_errors(root, moments, error).revised(gram=moments.gram) if root.amplification < _UNPIVOTED else None
+
+
+def _with_pivots(root: Root) -> Root:
+    """A product with the triangle's inverse keeps its digits only if the strong columns come first."""
+    if root.gram is None or root.amplification < TWO_STEPS:
+        return root
+    rows, order = small.pivoted_cholesky(root.gram / root.lengths / root.lengths[:, None], 0.0)
+    return Root.of_rows(rows * root.lengths[order], order, root.triangle.T @ root.qty)
 
 
 def _with_errors(root: Root, moments: Moments, error: float) -> Root:
@@ -127,6 +136,7 @@ def residual_sums(matrix: Implicit, coef: Array) -> tuple[Array, Array]:
 
 def polished(matrix: Implicit, root: Root) -> Root:
     """CholeskyQR2: Z R⁻¹ is nearly orthonormal, so its Gram matrix loses nothing."""
+    root = _with_pivots(root)
     basis, inverse, qty = root.basis, root.inverse, root.qty
 
     def sums(view: View) -> tuple[Array, Array, Array]:
@@ -141,7 +151,9 @@ def polished(matrix: Implicit, root: Root) -> Root:
     if correction is None or correction.diagonal().min() < 0.25:
         raise GramFailure("A second Gram pass does not agree with the first. Use method='auto' or 'qr'.")
     polished_from = inverse, small.invert_upper(correction), mean
-    better = replace(root, triangle=correction @ root.triangle, error=EPS, polished_from=polished_from)
+    better = replace(
+        root, triangle=small.product_of_triangles(correction, root.triangle), error=EPS, polished_from=polished_from
+    )
     return _with_targets(better, correction @ qty, polished_from[1].T @ cross, residual_squares)
 
 

@@ -15,8 +15,8 @@ GRADED = 1e3
 
 
 def quiet_pool(order: int = 0) -> AbstractContextManager[Any]:
-    """Keep BLAS on one thread for a middling matrix: idle pool threads spin, and slow whatever runs next."""
-    return blas_threads.single() if order < 1200 and not blas_threads.held else nullcontext()
+    """Keep BLAS on one thread for a middling matrix: NumPy's and SciPy's idle threads spin, and slow each other."""
+    return blas_threads.single() if order < 2400 and not blas_threads.held else nullcontext()
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def numerics(n_rows: int | None, n_columns: int) -> Iterator[None]:
     Passes over the data bring their own threads, and only a large square matrix gains from those of BLAS.
     """
     order = min(n_rows or n_columns, n_columns)
-    with np.errstate(all="ignore"), quiet_pool(2 * order):
+    with np.errstate(all="ignore"), quiet_pool(4 * order):
         yield
 
 
@@ -87,6 +87,14 @@ def invert_upper(triangle: Array, *, overwrite: bool = False) -> Array:
     with quiet_pool(len(triangle)):
         inverse, singular = lapack.dtrtri(triangle, overwrite_c=overwrite)
     return np.full(triangle.shape, np.inf) if singular else inverse
+
+
+def product_of_triangles(left: Array, right: Array) -> Array:
+    """Of two upper ones, in panels that skip most of the zeros."""
+    product = np.zeros(left.shape, order="F")
+    for stop in range(128, len(left) + 128, 128):
+        product[:stop, stop - 128 : stop] = left[:stop, :stop] @ right[:stop, stop - 128 : stop]
+    return product
 
 
 def cholesky(gram: Array, *, overwrite: bool = False) -> Array | None:
