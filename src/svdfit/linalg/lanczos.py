@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svdfit.linalg import small
-from svdfit.linalg.repeated import exact_normal, rough_gram, rough_normal
+from svdfit.linalg.repeated import exact_normal, rough_gram, rough_normal, through_gram
 from svdfit.linalg.implicit import Implicit, View
 from svdfit.linalg.summary import Summary, merge, summarize
 from svdfit.sources import Block
@@ -37,7 +37,8 @@ def top_singular(
 ) -> Ritz:
     """Stop when ‖Zᵀu − s v‖ ≤ tol s for each of the `k` triplets. `size` is the longest column's length, if known.
 
-    With `squared`, the first round searches a float32 Gram matrix, whose products do not count.
+    With `squared`, the first round searches a float32 Gram matrix, whose products do not count. After a long search,
+    so does the second, in float64.
     """
     rng, d = small.seeded(), matrix.n_columns
     starts = block = block_size(k, matrix.source.density is not None)
@@ -45,13 +46,12 @@ def top_singular(
     rough = None if size is None else (rough_gram if squared else rough_normal)(matrix, size)
     locked, start = np.empty((d, 0)), rng.standard_normal((d, block))
     for _ in range(_MOST_ROUNDS):
-        resolution = 1e-7 if rough else 0.0
-        allowance = _Budget(4 * d) if rough and squared else budget
-        found = _search(
-            rough or exact_normal(matrix), locked, start, k - locked.shape[1], tol / 3, resolution, allowance
-        )
-        rough = None
+        product = rough or (through_gram(matrix) if squared else exact_normal(matrix))
+        allowance = _Budget(4 * d) if squared else budget
+        found = _search(product, locked, start, k - locked.shape[1], tol / 3, 1e-7 if rough else 0.0, allowance)
         s, vectors, residuals, image = _measure(matrix, np.hstack([locked, found]))
+        long_search = 4 * d - allowance.left > d / 5  # a second Gram matrix then pays
+        squared, rough = squared and bool(rough) and long_search and EPS * s[0] ** 2 < tol / 30 * s[-1] ** 2, None
         rounding = 8 * d**0.5 * EPS * s[0]
         passed = (residuals <= (tol * s + rounding) * s) | (s <= rounding)
         good = k if passed.all() else int(passed.argmin())

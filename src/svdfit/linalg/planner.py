@@ -184,7 +184,8 @@ class Problem(Columns):
         if not solution.converged:
             warn(f"{solution.method} did not converge: {solution.reason}. Raise max_iter.", ConvergenceWarning)
         if solution.intercept is None:
-            solution = replace(solution, intercept=self.totals.intercept(solution.coef))
+            with small.quiet_pool():
+                solution = replace(solution, intercept=self.totals.intercept(solution.coef))
         return solution
 
     def _direct(self, alpha: Array) -> Solution:
@@ -216,7 +217,7 @@ class Problem(Columns):
         exposed = growth > 300 or self.weight_spread > STIFF
         if growth > 1e5 or (cheap and exposed):
             return self.spectrum().solve(alpha)
-        if exposed and self.totals.count >= 8 * len(coef):  # the root then costs little
+        if exposed and self.totals.count >= 20 * len(coef):  # the root then costs little
             with suppress(GramFailure):
                 return replace(solution, coef=self.spectrum().root.project(coef))
         return solution

@@ -11,7 +11,7 @@ import numpy as np
 from svdfit.linalg import small
 from svdfit.linalg.leading import Leading
 from svdfit.linalg.planner import Problem
-from svdfit.linalg.root import FULL_ACCURACY
+from svdfit.linalg.root import FULL_ACCURACY, Root
 from svdfit.sources import ArraySource, Block
 from svdfit.sources.matrices import Array, as_float, inner, times_upper
 
@@ -44,7 +44,8 @@ def preconditioned_svd(tall: ArraySource, k: int) -> tuple[Leading, Callable[[Ar
     undo = small.invert_upper(correction)
     if not small.norm_estimate(correction) * small.norm_estimate(undo) < _MOST_CONDITION:
         return None
-    p, s, v = small.graded_svd(correction @ rough)
+    factors = Root.of_rows(small.product_of_triangles(correction, rough), np.arange(d)).svd(FULL_ACCURACY)
+    p, s, v = factors.p, factors.s, factors.v
 
     def left(right: Array) -> Array:
         rotation = undo @ (p[:, :k] * np.sign((v[:, :k] * right).sum(axis=0)))

@@ -37,15 +37,16 @@ def rough_normal(matrix: Implicit, longest: float) -> Product | None:
 
 def rough_gram(matrix: Implicit, longest: float) -> Product | None:
     """As `rough_normal`, from a Gram matrix in place of a copy."""
-    if not _fits_float32(longest):
-        return None
+    return through_gram(matrix, "float32") if _fits_float32(longest) else None
 
+
+def through_gram(matrix: Implicit, dtype: str = "float64") -> Product:
     def squared(view: View) -> Array:
-        z = as_float(_rounded(view).dense(), "float32")
+        z = as_float((_rounded(view) if dtype == "float32" else view).dense(), dtype)
         return inner(z, z)
 
     gram = matrix.reduce(squared, width=matrix.n_columns)
-    return lambda right: gram @ right.astype(np.float32)
+    return lambda right: gram @ right.astype(dtype)
 
 
 def _fits_float32(longest: float) -> bool:
