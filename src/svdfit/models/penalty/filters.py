@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdfit.sources.matrices import Array, Matrix, times, to_host
+from svdfit.sources.matrices import Array, Matrix, as_float, times, to_host
 
 _CACHED_CELLS = 2**16
 _BAND_WIDTH = 1.2  # in log s
@@ -38,20 +38,18 @@ class Shrinkage:
     """Products left @ (shape[:, a] · coordinates), for every penalty a and every target.
 
     Over a band of directions with like singular values, the filter's matrix has low rank. With many targets, only
-    that many products are formed for each band, and mixed afterwards.
+    that many products are formed for each band, and mixed afterwards. Half are so small that float32 holds them.
     """
 
     def __init__(self, s: Array, shape: Array, coordinates: Array) -> None:
         self.n_penalties, self.n_targets = shape.shape[1], coordinates.shape[1]
         bands, self.mix = [(slice(0, len(s)), shape)], None
         if self.n_targets >= 8 and len(s) >= 128 and self.n_penalties > 24 and (edges := _band_edges(s)):
-            factors = [_low_rank(shape[a:b]) for a, b in pairwise(edges)]
-            bands = [(slice(*band), left) for band, (left, _) in zip(pairwise(edges), factors)]
-            self.mix = np.vstack([mix for _, mix in factors]).T
-        self.bands = [
-            (band, (left[:, :, None] * coordinates[band, None, :]).reshape(len(left), left.shape[1] * self.n_targets))
-            for band, left in bands
-        ]
+            sizes = np.abs(coordinates).max(axis=0)
+            minor = np.float32 if 1e-15 < sizes.min() and sizes.max() < 1e15 else np.float64
+            parts = [(slice(a, b), *part) for a, b in pairwise(edges) for part in _low_rank(shape[a:b], minor)]
+            bands, self.mix = [part[:2] for part in parts], np.vstack([part[2] for part in parts]).T
+        self.bands = [(band, _by_target(left, coordinates[band])) for band, left in bands]
 
     def squared_errors(self, left: Matrix, base: Array, level: Array, spare: Array | None = None) -> Array:
         """Σ over rows of ((base + level · product) / spare)², penalties × targets.
@@ -62,9 +60,8 @@ class Shrinkage:
         tall = max(128, 2**21 // sum(right.shape[1] for _, right in self.bands))  # enough rows for BLAS to work well
         for first in range(0, n, tall):
             rows = slice(first, min(first + tall, n))
-            products = [
-                to_host(times(left[rows, band], right)).reshape(rows.stop - first, -1, t) for band, right in self.bands
-            ]
+            found = (times(as_float(left[rows, band], right.dtype.name), right) for band, right in self.bands)
+            products = [to_host(product).reshape(rows.stop - first, -1, t) for product in found]
             parts = base[rows], level if level.ndim == 1 else level[rows], None if spare is None else spare[rows]
             total += _plain_sums(products[0], *parts) if self.mix is None else _mixed_sums(products, self.mix, *parts)
         return total
@@ -81,13 +78,19 @@ def _band_edges(s: Array) -> list[int]:
     return [*edges, len(s)] if first < len(s) else []
 
 
-def _low_rank(shape: Array) -> tuple[Array, Array]:
-    """Two factors of `shape`, which hold each column to the same relative error."""
+def _by_target(left: Array, coordinates: Array) -> Array:
+    product = left[:, :, None] * coordinates[:, None, :].astype(left.dtype, copy=False)
+    return product.reshape(len(left), left.shape[1] * coordinates.shape[1])
+
+
+def _low_rank(shape: Array, minor: type) -> list[tuple[Array, Array]]:
+    """Pairs of factors whose products add up to `shape`, and hold each column to the same relative error."""
     unit = np.maximum(shape.max(axis=0), 1e-300)
     _, sizes, mix = np.linalg.svd(shape / unit, full_matrices=False)
     # Strong directions have tiny entries but large coordinates, so a wide band must keep more.
-    mix = mix[sizes > 1e-10 * sizes[0] * (shape / unit).min()]
-    return shape / unit @ mix.T, mix * unit
+    least = sizes[0] * (shape / unit).min()
+    terms = (mix[sizes > 1e-3 * least], np.float64), (mix[(sizes <= 1e-3 * least) & (sizes > 1e-10 * least)], minor)
+    return [((shape / unit @ rows.T).astype(dtype), rows * unit) for rows, dtype in terms if len(rows)]
 
 
 def _plain_sums(residuals: Array, base: Array, level: Array, spare: Array | None) -> Array:
