@@ -1,5 +1,6 @@
 """Running a verb: a user's mistake gets one line and a non-zero exit."""
 
+import gc
 import io
 import os
 import signal
@@ -18,7 +19,11 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are removed
-    sys.exit(run(sys.argv[1:]))
+    # Searching the libraries' objects for garbage, on import and at exit, would take an eighth of a short run.
+    gc.set_threshold(20_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

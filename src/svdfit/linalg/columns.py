@@ -34,6 +34,7 @@ class Columns:
         self._cross: Array | None = None  # Zᵀy as first seen
         self._checked: bool | None = None  # None outside `checked_once`
         rows = source.n_used or source.n_rows
+        # Whether routes work on the transpose. A stream whose length is unknown is taken to be tall.
         self.wide = self.replayable and rows is not None and max(rows - centred, 1) < source.n_columns
         self.order = max(rows - centred, 1) if self.wide and rows else source.n_columns  # of the Gram matrix
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svdfit.linalg import small
-from svdfit.linalg.repeated import exact_normal, rough_gram, rough_normal, through_gram
 from svdfit.linalg.implicit import Implicit, View
+from svdfit.linalg.repeated import exact_normal, rough_gram, rough_normal, through_gram
 from svdfit.linalg.summary import Summary, merge, summarize
 from svdfit.sources import Block
 from svdfit.sources.matrices import EPS, Array, to_host

@@ -22,20 +22,20 @@ from svdfit.errors import ConvergenceWarning, SvdfitError, require_choice, warn
 from svdfit.linalg import small
 from svdfit.linalg.columns import Columns
 from svdfit.linalg.costs import lanczos_budget, lsmr_budget, require_square, square_fits
-from svdfit.linalg.repeated import exact_normal, rough_normal
 from svdfit.linalg.gram import gram_root
 from svdfit.linalg.iterative.equations import Equations
 from svdfit.linalg.iterative.run import METHODS, Iteration, iterate
 from svdfit.linalg.lanczos import top_singular
-from svdfit.linalg.last_digits import digits_at_risk, is_cheap, to_last_digit
+from svdfit.linalg.last_digits import digits_at_risk, to_last_digit
 from svdfit.linalg.leading import Leading, gram_leading, spectrum_leading
 from svdfit.linalg.moments import GramFailure
+from svdfit.linalg.one_penalty import by_cholesky
 from svdfit.linalg.rank_rule import apply_rule
-from svdfit.linalg.refine import cholesky_inverse, refine_tall, refine_wide
+from svdfit.linalg.repeated import exact_normal, rough_normal
 from svdfit.linalg.root import FULL_ACCURACY
 from svdfit.linalg.solution import Solution
 from svdfit.linalg.spectrum import Spectrum, TallSpectrum
-from svdfit.linalg.stiff import STIFF, HiddenRank, with_level_relations
+from svdfit.linalg.stiff import STIFF, with_level_relations
 from svdfit.linalg.summary import Summary, merge, slab_height, summarize
 from svdfit.linalg.wide import wide_spectrum
 from svdfit.sources import ArraySource, Source
@@ -172,7 +172,7 @@ class Problem(Columns):
     ) -> Solution:
         """Coefficients in the columns' own units, for one penalty or one for each target."""
         alpha = np.full(self.source.n_targets, alpha)
-        solution = self._iterated(alpha, settings or Iteration()) or self._direct(alpha)
+        solution = self._iterated(alpha, settings or Iteration()) or self._retried(lambda: self._direct(alpha))
         if self.scale is not None:
             solution = replace(solution, coef=solution.coef * self.scale[:, None])
         spectrum = self._spectrum if solution.method in DIRECT_METHODS and self.replayable else None
@@ -189,38 +189,9 @@ class Problem(Columns):
         return solution
 
     def _direct(self, alpha: Array) -> Solution:
-        return self._retried(lambda: self._by_cholesky(alpha) or self.spectrum().solve(alpha))
-
-    def _by_cholesky(self, alpha: Array) -> Solution | None:
-        """One penalty needs no SVD, as long as it leaves the Gram matrix well conditioned."""
         quick = self._spectrum is None and self.method in ("auto", "gram") and self.source.in_memory and self.replayable
-        if not quick or not 0 < alpha[0] < np.inf or (alpha != alpha[0]).any():
-            return None
-        moments = self.gram_moments
-        inverse = cholesky_inverse(moments, alpha[0])
-        if inverse is None:
-            return None
-        if self.wide:
-            found = refine_wide(self.transposed.matrix, self.transposed.y, alpha, inverse, moments.magnitudes.max())
-        else:
-            found = refine_tall(self.matrix, inverse.apply(moments.cross), alpha, inverse, moments.magnitudes)
-        solution = Solution(*found[:2], "gram", "the penalized Gram matrix is well conditioned", found[2])
-        with suppress(HiddenRank):
-            return self._clear_of_redundancies(solution, alpha, inverse.amplification)
-        return solution
-
-    def _clear_of_redundancies(self, solution: Solution, alpha: Array, amplification: float) -> Solution:
-        """Along a redundancy only the penalty holds rounding back. Where that could show, the redundancy is found."""
-        coef, cheap = solution.coef, is_cheap(self, solution.coef)
-        sizes = np.sqrt(self.in_scaled_units(self.totals.lengths) ** 2 + alpha[0])[:, None]
-        growth = amplification**2 * (solution.residual_norm * small.reciprocal(small.lengths(sizes * coef))).max()
-        exposed = growth > 300 or self.weight_spread > STIFF
-        if growth > 1e5 or (cheap and exposed):
-            return self.spectrum().solve(alpha)
-        if exposed and self.totals.count >= 20 * len(coef):  # the root then costs little
-            with suppress(GramFailure):
-                return replace(solution, coef=self.spectrum().root.project(coef))
-        return solution
+        quick = quick and 0 < alpha[0] < np.inf and (alpha == alpha[0]).all()
+        return (by_cholesky(self, alpha) if quick else None) or self.spectrum().solve(alpha)
 
     def _iterated(self, alpha: Array, settings: Iteration) -> Solution | None:
         if settings.start is not None and self.scale is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from svdfit.linalg import small
 from svdfit.linalg.gram import residual_sums
 from svdfit.linalg.implicit import Implicit, View
-from svdfit.linalg.moments import GramFailure, Moments
+from svdfit.linalg.moments import GramFailure
 from svdfit.sources.matrices import EPS, Array, squares, to_host
 
 _MOST_AMPLIFICATION = 1e11  # beyond this, rounding in long sums can stop corrections from shrinking
@@ -26,17 +26,6 @@ class Inverse(NamedTuple):
     def contraction(self) -> float:
         """The share of an error that one correction may leave."""
         return min(1.0, 16 * self.error + EPS * self.amplification)
-
-
-def cholesky_inverse(moments: Moments, alpha: float) -> Inverse | None:
-    """None where the penalized Gram matrix is ill conditioned: redundancies must then be found and removed."""
-    unit = 1 / np.sqrt(moments.magnitudes**2 + alpha)[:, None]
-    penalized = moments.gram_in(unit[:, 0])
-    penalized.flat[:: len(unit) + 1] += alpha * unit[:, 0] ** 2
-    triangle = small.cholesky(penalized, overwrite=True)
-    if triangle is None or (size := small.inverse_norm(triangle)) > 1e6:
-        return None
-    return Inverse(lambda g: unit * small.solve_cholesky(triangle, unit * g), EPS * size, size**0.5)
 
 
 Refined = tuple[Array, Array, tuple[float, ...]]  # coefficients, residual norms, history

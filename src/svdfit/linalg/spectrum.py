@@ -161,8 +161,7 @@ class TallSpectrum(Spectrum):
 
     def null_tests(self, mix: Callable[[], Array]) -> Array:
         root = self.root
-        wide = self.matrix is not None and self.totals.dimensions < root.n_columns
-        if not wide or root.n_columns * len(root.dependent) <= 2**20:
+        if self.matrix is None or not self.totals.wide or root.n_columns * len(root.dependent) <= 2**20:
             return root.null_vectors()
         free = mix()[root.dependent]
         return root.in_column_order(-root.relations @ free, free)

@@ -41,6 +41,11 @@ class Totals:
         """The highest rank that the rows allow."""
         return self.count - self.centred
 
+    @property
+    def wide(self) -> bool:
+        """Whether there are too few rows for the columns."""
+        return max(self.dimensions, 1) < len(self.shift)
+
     def matrix(self, source: Source, scale: Array | None = None) -> Implicit:
         return Implicit(source if self.shift.any() else source.roomy(2), self.view(scale), source.n_columns)
 

@@ -92,7 +92,7 @@ class FitResult(LinearResult):
     ) -> None:
         super().__init__(data, problem, problem.solve(precise=precise, settings=settings), missing)
         self.robust = robust
-        self.wide = problem.replayable and max(self._totals.dimensions, 1) < len(self._coef)
+        self.wide = problem.replayable and self._totals.wide
 
     # What the data determine
 

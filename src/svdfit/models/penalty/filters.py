@@ -46,7 +46,7 @@ class Shrinkage:
         bands, self.mix = [(slice(0, len(s)), shape)], None
         if self.n_targets >= 8 and len(s) >= 128 and self.n_penalties > 24 and (edges := _band_edges(s)):
             sizes = np.abs(coordinates).max(axis=0)
-            minor = np.float32 if 1e-15 < sizes.min() and sizes.max() < 1e15 else np.float64
+            minor = np.float32 if sizes.min() > 1e-15 and sizes.max() < 1e15 else np.float64
             parts = [(slice(a, b), *part) for a, b in pairwise(edges) for part in _low_rank(shape[a:b], minor)]
             bands, self.mix = [part[:2] for part in parts], np.vstack([part[2] for part in parts]).T
         self.bands = [(band, _by_target(left, coordinates[band])) for band, left in bands]
