@@ -14,7 +14,7 @@ def main():
     from random_problems import in_chunks, judge
 
     seeds, tally = range(*map(int, os.environ.get("ACCURACY_SEEDS", "0,10000").split(","))), Counter()
-    forms = {"small": {}, "dask": {"store": in_chunks}, "rows": {"grow": "rows"}, "columns": {"grow": "columns"}}
+    forms = {"small": {}, "dask": {"store": in_chunks}} | {way: {"grow": way} for way in ("rows", "columns", "blocks")}
     work = partial(judge, **forms[os.environ.get("ACCURACY_FORM", "small")])
     with ProcessPoolExecutor() as pool:
         for seed, verdict in zip(seeds, pool.map(work, seeds, chunksize=50)):

@@ -74,20 +74,28 @@ def _condition(x, root, intercept, rank):
 
 
 def _fitted(problem, store, grow):
-    """With `grow`, copies of the rows or columns make the problem large, and leave its answer known."""
+    """With `grow`, copies of the rows or columns make the problem large, and leave its answer known.
+
+    Copies as "blocks" along the diagonal of a sparse matrix reach the iterative route.
+    """
     x, y, w, intercept, alpha, method, form, _ = problem
-    copies = 300_000 // x.size
-    down, across = {None: (1, 1), "rows": (copies, 1), "columns": (1, copies // 16)}[grow]
-    stored, y = store(np.tile(x, (down, across)), form), np.tile(y, down)
-    options = {"weights": None if w is None else np.tile(w, down), "intercept": intercept, "method": method}
+    copies, blocks = 300_000 // x.size, 560 // x.shape[1] if grow == "blocks" else 1
+    sizes = {None: (1, 1), "rows": (copies, 1), "columns": (1, copies // 16), "blocks": (200 // len(x), 1)}
+    down, across = sizes[grow]
+    stored = np.tile(x, (down, across))
+    stored = scipy.sparse.block_diag([stored] * blocks, "csr") if blocks > 1 else store(stored, form)
+    y, w = np.tile(y, down * blocks), None if w is None else np.tile(w, down * blocks)
+    options = {"weights": w, "intercept": intercept, "method": "auto" if blocks > 1 else method}
     with warnings.catch_warnings(action="error"):
         model = svdfit.ridge(stored, y, alpha * down * across, **options) if alpha else svdfit.fit(stored, y, **options)
-        return model, model.rank, across * model.coef.reshape(across, -1)
+        return model, model.rank // blocks, across * model.coef.reshape(across * blocks, -1)
 
 
 def judge(seed, store=_stored, grow=None):
     """ "right", "refused", "undetermined" (the stored digits leave the rank open), or what went wrong."""
-    x, y, w, intercept, alpha, _, form, exact = problem = draw(seed)
+    x, y, w, intercept, alpha, method, form, exact = draw(seed)
+    intercept &= grow != "blocks"  # one intercept for all blocks would change their conditioning
+    problem = x, y, w, intercept, alpha, method, form, exact
     try:
         model, rank, coefs = _fitted(problem, store, grow)
     except svdfit.SvdfitError as error:

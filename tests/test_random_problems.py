@@ -94,6 +94,7 @@ def test_a_stream_that_turns_out_wide_under_extreme_weights(seed, tmp_path):
         ("rows", [41133, 43685, 53918, 60744, 75268, 80218, 80326]),
         ("columns", [27, 33, 34, 112, 135, 338, 474, 568, 892, 1673, 4538, 4703, 8313, 10223, *range(12)]),
         ("columns", [1705, 3501, 8269, 35857, 40268, 51814, 52200, 53340, 55941, 1201919]),
+        ("blocks", [3, 4, 21, 64, 84, 93, 176, 199, 228, 267, 342, 7096]),
     ],
 )
 def test_large_problems_made_of_copies(grow, seeds):

@@ -296,3 +296,12 @@ def test_no_penalty_warns_of_rows_outside_the_span(rng, tmp_path, scale):
 def test_folds_are_not_ignored(rng):
     with pytest.raises(svdfit.SvdfitError, match="has no folds"):
         svdfit.ridge(rng.normal(size=(30, 2)), rng.normal(size=30), folds=10)
+
+
+def test_one_penalty_on_many_rows_refits_without_a_column_that_is_mere_rounding():
+    u, a, b, e, f = np.random.default_rng(0).normal(size=(5, 200_000))
+    x = np.column_stack([1.7e9 + 200 * u, u + 0.3 * b, a, a + 0.02 * f]).astype(np.float32)
+    y = (x[:, 0] - 1.7e9) / 200 - x[:, 1] + 0.3 * e
+    ridge = svdfit.ridge(x, y, 1.0)
+    assert_allclose(ridge.coef, svdfit.ridge(x, y, 1.0, method="qr").coef, atol=1e-9)
+    assert ridge.r_squared == pytest.approx(1 - np.var(y - ridge.predict(x)) / np.var(y, dtype=float))

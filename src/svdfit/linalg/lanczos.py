@@ -37,8 +37,8 @@ def top_singular(
 ) -> Ritz:
     """Stop when ‖Zᵀu − s v‖ ≤ tol s for each of the `k` triplets. `size` is the longest column's length, if known.
 
-    With `squared`, the first round searches a float32 Gram matrix, whose products do not count. After a long search,
-    so does the second, in float64.
+    With `squared`, the first round searches a Gram matrix, whose products do not count. If that was a long search in
+    float32, the second round has a float64 one.
     """
     rng, d = small.seeded(), matrix.n_columns
     starts = block = block_size(k, matrix.source.density is not None)

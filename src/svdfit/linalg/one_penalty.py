@@ -57,6 +57,12 @@ def _clear_of_redundancies(problem: Problem, solution: Solution, alpha: Array, a
     if growth > 1e5 or (exposed and is_cheap(problem, coef)):
         return problem.spectrum().solve(alpha)
     if exposed and totals.count >= 20 * len(coef):  # the root then costs little beside the Gram matrix
-        with suppress(GramFailure):
-            return replace(solution, coef=problem.spectrum().root.project(coef))
+        try:
+            cleared = problem.spectrum().root.project(coef)
+        except GramFailure:  # method="gram" has no other route, and the solution is within its conditioning
+            return solution
+        # More than rounding means that the solution used a direction that the rank rule drops.
+        if (small.lengths(sizes * (cleared - coef)) > 1e-10 * small.lengths(sizes * coef)).any():
+            return problem.spectrum().solve(alpha)
+        return replace(solution, coef=cleared)
     return solution

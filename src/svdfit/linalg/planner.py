@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -24,7 +24,7 @@ from svdfit.linalg.columns import Columns
 from svdfit.linalg.costs import lanczos_budget, lsmr_budget, require_square, square_fits
 from svdfit.linalg.gram import gram_root
 from svdfit.linalg.iterative.equations import Equations
-from svdfit.linalg.iterative.run import METHODS, Iteration, iterate
+from svdfit.linalg.iterative.run import METHODS, Iteration, has_full_rank, iterate
 from svdfit.linalg.lanczos import top_singular
 from svdfit.linalg.last_digits import digits_at_risk, to_last_digit
 from svdfit.linalg.leading import Leading, gram_leading, spectrum_leading
@@ -45,6 +45,7 @@ from svdfit.sources.memory import require_memory
 from svdfit.sources.threads import blas_threads
 
 DIRECT_METHODS = ("auto", "gram", "qr", "svd")
+_FLUKE = 3e-4  # the chance that a random probe overlooks a weak direction
 Value = TypeVar("Value")
 
 
@@ -172,7 +173,9 @@ class Problem(Columns):
     ) -> Solution:
         """Coefficients in the columns' own units, for one penalty or one for each target."""
         alpha = np.full(self.source.n_targets, alpha)
-        solution = self._iterated(alpha, settings or Iteration()) or self._retried(lambda: self._direct(alpha))
+        with small.quiet_pool() if self.source.density else nullcontext():
+            solution = self._iterated(alpha, settings or Iteration())
+        solution = solution or self._retried(lambda: self._direct(alpha))
         if self.scale is not None:
             solution = replace(solution, coef=solution.coef * self.scale[:, None])
         spectrum = self._spectrum if solution.method in DIRECT_METHODS and self.replayable else None
@@ -211,13 +214,25 @@ class Problem(Columns):
         # A small gradient says little about rows of little weight.
         if not (budget := lsmr_budget(self.source, self.order)) or self.weight_spread > STIFF:
             return None
-        equations = self._equations(alpha)
-        solution = iterate(equations, "lsmr", replace(settings, tol=1e-14, max_iter=budget))
-        # A residual above rounding but too small for noise may be a weak direction that the gradient cannot show.
-        share = solution.residual_norm * small.reciprocal(self.totals.y_lengths)
-        doubtful = (share > 1e-12) & (share < 1e-3) & (alpha < 1e-6 * equations.diagonal.max())
-        accepted = solution.converged and not doubtful.any()
-        return replace(solution, reason=f"sparse; {solution.reason}") if accepted else None
+        try:
+            equations = self._equations(alpha)
+        except GramFailure:
+            return None
+        # Unless the penalty holds up every direction, a weak one could hide from the gradient.
+        if alpha.min() < 1e-6 * equations.diagonal.max():
+            if not (self._fits_noise(budget) if self.wide else has_full_rank(equations, budget, _FLUKE)):
+                return None
+            equations = replace(equations, independent=not self.wide)
+        solution = iterate(equations, "lsmr", replace(settings, tol=1e-14, max_iter=budget, polish=True))
+        return replace(solution, reason=f"sparse; {solution.reason}") if solution.converged else None
+
+    def _fits_noise(self, budget: int) -> bool:
+        """Whether the columns reach a random target, which shows that no combination of the rows is weak."""
+        noise = small.seeded().standard_normal((self.source.count_rows(), 1))
+        weights = {} if self.source.n_used is None else {"w": self.source.thin().w}  # rows dropped for gaps stay out
+        trial = Problem(self.source.attach(y=noise, **weights), centred=self.centred, factors=self.scale)
+        found = iterate(trial._equations(np.zeros(1)), "lsmr", Iteration(_FLUKE / 30 / len(noise) ** 0.5, budget))
+        return bool(found.residual_norm[0] < _FLUKE * (self.totals.weight / self.totals.count) ** 0.5)
 
     def _equations(self, alpha: Array) -> Equations:
         if self.method == "gram-gd" and isinstance(self.source, ArraySource):

@@ -59,4 +59,5 @@ def _count_above_one(a: Array) -> int:
 
 
 def _tidied(root: Root, noise: Array, most: int) -> Root:
-    return tidied(root, noise / _crowding(most + 1, len(noise)))  # a relation is about one column, not about them all
+    noise = noise / _crowding(most + 1, len(noise))  # a relation is about one column, not about them all
+    return tidied(root, noise, few_rows=root.rank == most)

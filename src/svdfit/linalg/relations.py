@@ -19,17 +19,17 @@ def on_basis(z: Array, y: Array, leftover: Array, order: Array, rank: int) -> Ro
     return Root(basis, dependent, triangle, small.solve_upper(triangle, q.T @ z[:, dependent]), qty, leftover)
 
 
-def tidied(root: Root, noise: Array) -> Root:
+def tidied(root: Root, noise: Array, few_rows: bool) -> Root:
     """Minimum norm is in the columns' own units. It keeps its digits only if no relation holds a term of mere noise
     (on a short column, that is a huge multiplier), and if long columns serve as the basis."""
     if not root.relations.size:
         return root
-    root = _without_noise_terms(root, noise)
+    root = _without_noise_terms(root, noise, few_rows)
     if np.abs(root.relations).max() <= _LARGEST_RELATION:
         return root
     order = _long_basis_first(root, noise)
     moved = on_basis(root.matrix(), root.qty, root.leftover, order, root.rank)
-    return _without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise)
+    return _without_noise_terms(moved.revised(error=root.error, leftover_error=root.leftover_error), noise, few_rows)
 
 
 def _long_basis_first(root: Root, noise: Array) -> Array:
@@ -54,7 +54,7 @@ def _long_basis_first(root: Root, noise: Array) -> Array:
     return order
 
 
-def _without_noise_terms(root: Root, noise: Array) -> Root:
+def _without_noise_terms(root: Root, noise: Array, few_rows: bool) -> Root:
     """Zero the terms that a relation holds just as well without."""
     relations = root.relations
     terms = np.abs(relations) * root.lengths[:, None]
@@ -64,7 +64,8 @@ def _without_noise_terms(root: Root, noise: Array) -> Root:
     strength = (root.lengths / noise[root.basis])[:, None] / inflation
     idle = (terms <= slack * inflation) & (strength > 2)  # on a column that barely counts, every term looks idle
     # Too few distinct rows force dense relations, and in a weak direction their terms can be that small by chance.
-    idle &= (strength > 1e5) | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
+    weak = (strength <= 1e5) & (few_rows | (inflation > 1e8))
+    idle &= ~weak | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
     tidy = np.where(idle, 0.0, relations)
     columns = root.triangle @ relations
     copies, originals, factors = _multiples(root, columns, terms.argmax(axis=0))

@@ -48,7 +48,8 @@ class Root:
     leftover_error: float = EPS  # the relative error of `leftover`
     # (A, B, m) for which Q = (Z[:, basis] A − √w mᵀ) B is orthonormal, and orthogonal to √w if Z is centred
     polished_from: tuple[Array, Array, Array] | None = None
-    gram: Array | None = field(default=None, init=False)  # triangleᵀ triangle, where that is at hand and equals ZᵀZ
+    # ZᵀZ, as long as `triangle` is its Cholesky factor without pivots. `replace` resets it.
+    gram: Array | None = field(default=None, init=False)
 
     @classmethod
     def of_rows(cls, rows: Array, order: Array, cross: Array | None = None) -> Root:

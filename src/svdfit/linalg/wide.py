@@ -53,7 +53,9 @@ class Transposed:
             centre = offset + pull * (to_host(x[:, :1]) - offset)
             return plain._replace(x=x[:, 1:], u=centre, v=np.ones(x.shape[1] - 1))
 
-        self.matrix = Implicit(source.transposed().roomy(8).attach(y=self.per_column), view, totals.dimensions)
+        copied = totals.shift.any() or scale is not None or used is not None
+        columns = source.transposed().roomy(2 if copied else 8).attach(y=self.per_column)
+        self.matrix = Implicit(columns, view, totals.dimensions)
         self.centred_y = (self.thin.y - totals.y_shift - totals.y_offset) * (1 if w is None else np.sqrt(w)[:, None])
         self.y = self.centred_y if used is None else self.centred_y[used]
         if self.u is not None:

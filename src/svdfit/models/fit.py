@@ -29,7 +29,7 @@ from svdfit.models.result import lazy
 from svdfit.sources.matrices import Array, Matrix, as_float, squares, times, to_host
 from svdfit.tables.names import find
 
-_SHOWN = 1e-7  # the relative error that is invisible in a summary
+_SHOWN = 1e-7  # a relative error that leaves the first few digits right
 
 
 def fit(
@@ -262,10 +262,9 @@ class FitResult(LinearResult):
     @lazy
     def self_fitting_rows(self) -> Array:
         """The rows of leverage 1. Only a row with no residual can be one, which usually spares computing the rest."""
-        problem = self._problem
-        if "leverage" not in vars(self) and problem is not None and not self.wide and self.method in DIRECT_METHODS:
-            root, matrix = self._spectrum(_SHOWN).root, self._live().matrix_of_rows()
-            if highest_exact_leverage(matrix, root, self._totals, self._coef, self._residual_norm) < 1 - 1e-4:
+        if "leverage" not in vars(self) and self._problem and not self.wide and self.method in DIRECT_METHODS:
+            root = self._spectrum(_SHOWN).root
+            if highest_exact_leverage(self._live(), root, self._coef, self._residual_norm) < 1 - 1e-4:
                 return np.empty(0, int)
         return np.flatnonzero(self.leverage > FULL_LEVERAGE)
 
@@ -294,9 +293,10 @@ class FitResult(LinearResult):
         """The last digits of standard errors can take longer than the fit, and a summary does not show them."""
         if "_whitening" in vars(self) or self.wide or self.robust or self.rank is None:
             return self.columns()
-        rough = object.__new__(FitResult)
-        vars(rough).update(vars(self), _whitening=self._spectrum(_SHOWN).whitening())
-        return rough.columns()
+        rough, spectrum = object.__new__(FitResult), self._spectrum(_SHOWN)
+        vars(rough).update(vars(self), _whitening=spectrum.whitening())
+        # A large number is shown down to its units.
+        return self.columns() if (spectrum.root.error * rough.stderr > 1e-3).any() else rough.columns()
 
     def columns(self) -> dict[str, Any]:
         table, shape = super().columns(), self._coef.shape

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdfit.linalg.implicit import Implicit, View
+from svdfit.linalg.implicit import View
+from svdfit.linalg.planner import Problem
 from svdfit.linalg.root import Root
 from svdfit.linalg.small import reciprocal
 from svdfit.linalg.totals import Totals
@@ -38,9 +39,10 @@ def leverages(block: Block, totals: Totals) -> Array:
     return squares(block.x, 1) + squares(level_column(block, totals), 1)
 
 
-def highest_exact_leverage(matrix: Implicit, root: Root, totals: Totals, coef: Array, residual_norm: Array) -> float:
+def highest_exact_leverage(problem: Problem, root: Root, coef: Array, residual_norm: Array) -> float:
     """Among the rows that are fitted all but exactly. A row's residual is at most √(1 − h) times the length of all."""
-    rounding = 1e-9 * (totals.y_lengths + totals.lengths @ np.abs(coef))
+    totals = problem.totals
+    rounding = 1e-9 * totals.y_lengths + (1e-9 * totals.lengths + 4 * problem.noise) @ np.abs(coef)
     bound, rows_of_q = 2 * (1 - FULL_LEVERAGE) ** 0.5 * residual_norm + rounding, root.left_product(None)
 
     def highest(view: View) -> float:
@@ -50,7 +52,7 @@ def highest_exact_leverage(matrix: Implicit, root: Root, totals: Totals, coef: A
         view = view.rows(exact)
         return float((squares(rows_of_q(view), 1) + squares(view.level(), 1) / totals.weight).max())
 
-    return matrix.reduce(highest, max, width=root.rank)
+    return problem.matrix_of_rows().reduce(highest, max, width=root.rank)
 
 
 def robust_covariance(rows: Source, qty: Array, totals: Totals, sd: Array, kind: str) -> Array:

@@ -107,7 +107,7 @@ class Source(ABC):
         return self._with(_changes=(*self._changes, change), **attributes)
 
     def roomy(self, factor: int) -> Self:
-        """With taller blocks, if they can be chosen, for a visitor that does not copy them or is slow to start."""
+        """With blocks up to `factor` times as tall. That saves time on middling data, and costs memory for copies."""
         return self
 
     def sample(self, n_rows: int) -> Block:

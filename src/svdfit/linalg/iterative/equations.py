@@ -21,6 +21,7 @@ class Equations:
     moments: Moments
     alpha: Array  # one for each target
     n_rows: int
+    independent: bool = False  # whether the columns in use are known to be
     preconditioner: Array | float = 1.0
     rough_normal: Product | None = None  # stands in for the matrix in products, never in gradients
 
