@@ -83,7 +83,9 @@ def _fitted(problem, store, grow):
     sizes = {None: (1, 1), "rows": (copies, 1), "columns": (1, copies // 16), "blocks": (200 // len(x), 1)}
     down, across = sizes[grow]
     stored = np.tile(x, (down, across))
-    stored = scipy.sparse.block_diag([stored] * blocks, "csr") if blocks > 1 else store(stored, form)
+    stored = (
+        scipy.sparse.block_diag([scipy.sparse.coo_array(stored)] * blocks, "csr") if blocks > 1 else store(stored, form)
+    )
     y, w = np.tile(y, down * blocks), None if w is None else np.tile(w, down * blocks)
     options = {"weights": w, "intercept": intercept, "method": "auto" if blocks > 1 else method}
     with warnings.catch_warnings(action="error"):

@@ -79,6 +79,8 @@ def _run(
     unit = small.reciprocal(lengths)
     first = np.maximum(small.lengths(equations.moments.cross * unit), EPS * equations.moments.y_lengths)
 
+    exposure = (equations.moments.magnitudes[:, None] * unit).max(axis=0).clip(max=1)  # less under a large penalty
+
     def relative(gradient: Array) -> Array:
         return small.lengths(gradient * unit) * small.reciprocal(first)
 
@@ -88,7 +90,8 @@ def _run(
     # may not have shown yet, but will within two more digits.
     growth = np.minimum(lengths.max() ** 2 * small.reciprocal(equations.alpha), 100) * (not equations.independent)
     while True:
-        rounding = 4 * EPS * len(x) ** 0.5 * (residual_norm + small.lengths(lengths * x)) * small.reciprocal(first)
+        terms = exposure * residual_norm + small.lengths(lengths * x)
+        rounding = 4 * EPS * len(x) ** 0.5 * terms * small.reciprocal(first)
         goal = np.maximum(tol, rounding)
         converged = bool((relative(gradient) <= goal).all())
         if polish and growth.max() > _MOST_GROWTH:
