@@ -64,7 +64,7 @@ def _without_noise_terms(root: Root, noise: Array, few_rows: bool) -> Root:
     strength = (root.lengths / noise[root.basis])[:, None] / inflation
     idle = (terms <= slack * inflation) & (strength > 2)  # on a column that barely counts, every term looks idle
     # Too few distinct rows force dense relations, and in a weak direction their terms can be that small by chance.
-    weak = (strength <= 1e5) & (few_rows | (inflation > 1e8))
+    weak = (strength <= 1e5) & (few_rows | (inflation > 1e4))
     idle &= ~weak | (2 * idle.sum(axis=0) > root.rank) | (8 * terms <= slack * inflation)
     tidy = np.where(idle, 0.0, relations)
     columns = root.triangle @ relations
