@@ -50,8 +50,10 @@ def top_singular(
         allowance = _Budget(4 * d) if squared else budget
         found = _search(product, locked, start, k - locked.shape[1], tol / 3, 1e-7 if rough else 0.0, allowance)
         s, vectors, residuals, image = _measure(matrix, np.hstack([locked, found]))
-        long_search = 4 * d - allowance.left > d / 5  # a second Gram matrix then pays
-        squared, rough = squared and bool(rough) and long_search and EPS * s[0] ** 2 < tol / 30 * s[-1] ** 2, None
+        if squared:
+            long_search = 4 * d - allowance.left > d / 5  # a second Gram matrix then pays
+            squared = bool(rough) and long_search and EPS * s[0] ** 2 < tol / 30 * s[-1] ** 2
+        rough = None
         rounding = 8 * d**0.5 * EPS * s[0]
         passed = (residuals <= (tol * s + rounding) * s) | (s <= rounding)
         good = k if passed.all() else int(passed.argmin())

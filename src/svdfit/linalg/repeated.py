@@ -63,7 +63,7 @@ def _on_kept_blocks(matrix: Implicit, convert: Callable[[View], View]) -> Produc
         return None
     views = matrix.reduce(lambda view: [convert(view)], width=1 if source.density else 256)
     blocks = [(view, flipped(view.x) if is_sparse(view.x) else None) for view in views]
-    threads = 1 if on_device(views[0].x) else min(getattr(source, "threads", None) or blas_threads.count(), len(views))
+    threads = 1 if on_device(views[0].x) else min(blas_threads.count(), len(views))
 
     def product(right: Array) -> Array:
         def fold(share: Iterator[tuple[View, Matrix]]) -> Array:

@@ -50,7 +50,8 @@ def highest_exact_leverage(problem: Problem, root: Root, coef: Array, residual_n
         if not exact.size:
             return 0.0
         view = view.rows(exact)
-        return float((squares(rows_of_q(view), 1) + squares(view.level(), 1) / totals.weight).max())
+        w = None if view.row_scale is None else view.row_scale[:, 0] ** 2
+        return float(leverages(Block(rows_of_q(view), view.y, w), totals).max())
 
     return problem.matrix_of_rows().reduce(highest, max, width=root.rank)
 

@@ -197,7 +197,7 @@ class LinearResult(Result):
             draws = small.seeded().standard_normal(sizes.shape)
             return draws / np.where(sizes > 0, sizes, sizes.max() or 1) / scale
 
-        self._spectrum(None)
+        self._spectrum(None)  # refuses data that have changed, or are too large to factor
         return self._live(reread=False).null_tests(mix) * scale
 
     @property

@@ -9,14 +9,23 @@ from typing import Any
 import numpy as np
 
 from svdfit.sources.base import Block, Source, Summary, check_length, even_slices
-from svdfit.sources.matrices import Array, Matrix, is_operator, is_sparse, on_device, sharing, stored_precision, take
+from svdfit.sources.matrices import (
+    LONGEST_SUM,
+    Array,
+    Matrix,
+    is_operator,
+    is_sparse,
+    on_device,
+    sharing,
+    stored_precision,
+    take,
+)
 from svdfit.sources.threads import blas_threads, in_parallel
 
 _CACHED_CELLS = 2**18  # stays in the cache between two products, and outweighs the Python around them
 _FLOAT64 = np.dtype(np.float64)
 _DEVICE_CELLS = 2**26
 _SPARSE_CELLS = 2**22
-_LONGEST_SUM = 2**13  # terms are added one by one, in a few lanes if dense, so rounding grows with their number
 
 
 class ArraySource(Source):
@@ -112,7 +121,7 @@ class ArraySource(Source):
         x = self.data.x
         n, d = x.shape
         if type(x) is np.ndarray:
-            if n * d <= _CACHED_CELLS and n <= 4 * _LONGEST_SUM:
+            if n * d <= _CACHED_CELLS and n <= 4 * LONGEST_SUM:
                 return 1 if self._is_brief(width) else min(n, 2)
             # Columns that lie apart in memory are read well only in long runs.
             shortest = 16 if x.strides[0] >= x.strides[1] else 1024
@@ -120,9 +129,9 @@ class ArraySource(Source):
             cells = max(min(n * d // 32, _CACHED_CELLS), _CACHED_CELLS // 2 * self._room)
             if 2 < width <= 24 and d * width <= 2**14:
                 cells = min(cells, 10**6 // width - d)  # OpenBLAS multiplies up to this size without repacking
-            return -(-n // max(min(cells // d, 4 * _LONGEST_SUM), shortest, min(4 * width, 4096) * (width > 24)))
+            return -(-n // max(min(cells // d, 4 * LONGEST_SUM), shortest, min(4 * width, 4096) * (width > 24)))
         if is_sparse(x):
-            short_sums = x.nnz // (d * _LONGEST_SUM)
+            short_sums = x.nnz // (d * LONGEST_SUM)
             return min(n, max(-(-(x.nnz + n * width) // _SPARSE_CELLS), short_sums, 1 + (x.nnz > _CACHED_CELLS // 2)))
         return 1 if is_operator(x) else min(n, -(-n * d // _DEVICE_CELLS))
 

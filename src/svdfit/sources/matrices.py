@@ -13,6 +13,7 @@ Matrix: TypeAlias = Any
 Array: TypeAlias = np.ndarray[Any, Any]
 
 EPS = float(np.finfo(np.float64).eps)
+LONGEST_SUM = 2**13  # terms are added one by one, in a few lanes if dense, so rounding grows with their number
 _GIL_CELLS = 500
 _DENSE_IS_QUICKER = 0.06  # the share of stored cells above which a Gram product is quicker on dense slabs
 
@@ -126,8 +127,8 @@ def _product(a: Array, b: Array) -> Array:
     """a @ b, with the GIL released. NumPy's operator holds it for a result of few cells, however long the sums are."""
     if a.size + b.size < 2**14 or (cells := len(a) * b.size // len(b)) > _GIL_CELLS or not cells:
         return a @ b
-    # BLAS adds up a product with one vector term by term, so rounding grows with its length unless it is cut up.
-    long_sum = len(b) > 8192 and b.ndim == 2 and 1 in (len(a), b.shape[1])
+    # BLAS cuts up the sums of a product by itself, unless one factor is a vector.
+    long_sum = len(b) > LONGEST_SUM and b.ndim == 2 and 1 in (len(a), b.shape[1])
     if a.flags.forc and b.flags.forc and not long_sum:
         return np.dot(a, b)  # it would copy any other layout
     count = max(_GIL_CELLS // cells + 1, len(b) // 2048)
